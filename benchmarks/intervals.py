@@ -1,0 +1,92 @@
+"""Speed of `Calibrator` beside its peers. Usage: python benchmarks/intervals.py"""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from river import base, conf
+
+from streamconf import Calibrator
+from timing import compare, print_header
+
+
+class GivenPrediction(base.Regressor):
+    """The cheapest model that river can wrap, so that only its intervals are timed."""
+
+    def learn_one(self, x, y):
+        pass
+
+    def predict_one(self, x):
+        return x
+
+
+def stream(events, seed):
+    rng = np.random.default_rng(seed)
+    predictions = rng.normal(100, 10, events)
+    return predictions, predictions + rng.standard_t(5, events)
+
+
+def as_pairs(predictions, actuals):
+    return list(zip(predictions.tolist(), actuals.tolist(), strict=True))
+
+
+def ours_per_event(method, window, pairs):
+    calibrator = Calibrator(method=method, window=window)
+    calibrator.run(*stream(window, seed=1))
+
+    def work():
+        for prediction, actual in pairs:
+            calibrator.update(calibrator.predict_interval(prediction), actual)
+
+    return work
+
+
+def river_per_event(window, pairs):
+    model = conf.RegressionJackknife(GivenPrediction(), confidence_level=0.9, window_size=window)
+    for prediction, actual in as_pairs(*stream(window, seed=1)):
+        model.learn_one(prediction, actual)
+
+    def work():
+        for prediction, actual in pairs:
+            model.predict_one(prediction, with_interval=True)
+            model.learn_one(prediction, actual)
+
+    return work
+
+
+def ours_in_batch(method, window, predictions, actuals):
+    return partial(Calibrator(method=method, window=window).run, predictions, actuals)
+
+
+def pandas_in_batch(window, predictions, actuals):
+    def work():
+        errors = pd.Series(np.abs(actuals - predictions))
+        radius = errors.rolling(window, min_periods=1).quantile(0.9, "higher").shift().to_numpy()
+        return predictions - radius, predictions + radius
+
+    return work
+
+
+def main():
+    pairs = as_pairs(*stream(100_000, seed=0))
+    arrays = stream(1_000_000, seed=0)
+    print_header()
+    for window in (1_000, 100_000):
+        compare(
+            f"split, per event, window {window:,}",
+            len(pairs),
+            partial(ours_per_event, "split", window, pairs),
+            "river `RegressionJackknife`",
+            partial(river_per_event, window, pairs),
+        )
+        compare(
+            f"split, `run`, window {window:,}",
+            len(arrays[0]),
+            partial(ours_in_batch, "split", window, *arrays),
+            "pandas rolling quantile",
+            partial(pandas_in_batch, window, *arrays),
+        )
+
+
+if __name__ == "__main__":
+    main()

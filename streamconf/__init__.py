@@ -1,0 +1,44 @@
+"""Calibrated prediction intervals for regression models in production."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from streamconf.errors import InputError, SettingsError, SnapshotError, StreamconfError
+    from streamconf.intervals.calibrator import Calibrator, Interval
+    from streamconf.monitor.engine import Monitor
+    from streamconf.monitor.records import IntervalRecord, Label, Prediction, Rejection
+
+__all__ = [
+    "Calibrator",
+    "InputError",
+    "Interval",
+    "IntervalRecord",
+    "Label",
+    "Monitor",
+    "Prediction",
+    "Rejection",
+    "SettingsError",
+    "SnapshotError",
+    "StreamconfError",
+]
+
+# Names load on first use, because importing numba takes longer than the rest of a start.
+_HOMES = {
+    "errors": ("InputError", "SettingsError", "SnapshotError", "StreamconfError"),
+    "intervals.calibrator": ("Calibrator", "Interval"),
+    "monitor.engine": ("Monitor",),
+    "monitor.records": ("IntervalRecord", "Label", "Prediction", "Rejection"),
+}
+
+
+def __getattr__(name: str) -> object:
+    for module, names in _HOMES.items():
+        if name in names:
+            value = globals()[name] = getattr(import_module(f"streamconf.{module}"), name)
+            return value
+    raise AttributeError(f"module 'streamconf' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

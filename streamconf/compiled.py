@@ -1,0 +1,63 @@
+"""How kernels are compiled, cached and called."""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+Record: TypeAlias = Any
+"""One element of a structured array. Kernels read and write its fields as attributes."""
+Records: TypeAlias = NDArray[Any]
+Floats: TypeAlias = NDArray[np.float64]
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they run without reference counts, which would double their cost.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+
+
+def _kernel_sources_digest() -> str:
+    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    with_kernels = (text for text in sources if b"@kernel" in text or b"@entry_kernel" in text)
+    return hashlib.sha256(b"".join(with_kernels)).hexdigest()[:12]
+
+
+_SOURCES_DIGEST = _kernel_sources_digest()
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that only other kernels call."""
+    compile_ = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    return cast(Function, compile_(function))
+
+
+def entry_kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and cache the machine code on disk."""
+    # numba's cache would not notice a change to a kernel that this one calls in another file.
+    function.__qualname__ += f"_{_SOURCES_DIGEST}"
+    return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+
+
+def specialise(function: Function, *arguments: object) -> Function:
+    """Return an entry kernel's machine code for arguments of exactly these types.
+
+    Calling it skips numba's dispatch, which costs several times what one event does.
+    It also skips the type check: pass only arrays that the package made itself.
+    """
+    return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
+def record_type(**fields: Any) -> np.dtype[Any]:
+    """Declare a structured type. A field is a dtype or a (dtype, shape) pair."""
+    return np.dtype(list(fields.items()), align=True)
+
+
+def resized(array: Records, length: int) -> Records:
+    """Copy `array` into the start of a longer one, filled with zeros."""
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer

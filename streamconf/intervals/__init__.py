@@ -1,0 +1,1 @@
+"""Conformal intervals for one stream of predictions."""

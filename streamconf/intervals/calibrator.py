@@ -1,0 +1,224 @@
+"""Intervals for one stream of predictions."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from streamconf import snapshots
+from streamconf.compiled import Floats, resized, specialise
+from streamconf.errors import InputError
+from streamconf.intervals.lane import FORECAST, LANE, TICKET
+from streamconf.intervals.plan import make_plans
+from streamconf.intervals.settings import (
+    DEFAULT_LEVEL,
+    DEFAULT_METHOD,
+    DEFAULT_WINDOW,
+    MAX_MAGNITUDE,
+    IntervalSettings,
+)
+from streamconf.intervals.stream import Stream, issue_one, learn_one, reset_stream, run_batch
+from streamconf.intervals.window import new_arena, nodes_for_window
+from streamconf.settings import load_settings
+
+
+class Interval(msgspec.Struct, frozen=True, gc=False):
+    """Closed bounds for one prediction. Hand it back to `Calibrator.update` with the label.
+
+    `lower` and `upper` are floats, or tuples of them if the calibrator has a list of levels.
+    """
+
+    prediction: float
+    lower: Any
+    upper: Any
+    ticket: bytes
+
+    def __repr__(self) -> str:
+        return f"Interval(prediction={self.prediction}, lower={self.lower}, upper={self.upper})"
+
+
+class Calibrator:
+    """Turns point predictions into intervals, learning from labels as they arrive.
+
+    >>> calibrator = Calibrator(confidence_level=0.8, method="split")
+    >>> for actual in (9.0, 12.0, 10.5, 13.0):
+    ...     calibrator.update(calibrator.predict_interval(10.0), actual)
+    >>> calibrator.predict_interval(20.0)
+    Interval(prediction=20.0, lower=17.0, upper=23.0)
+
+    Args:
+        confidence_level: The share of labels to cover. A list gives nested intervals.
+        method: "split" is the conformal quantile of the last `window` absolute errors.
+        window: How many recent labels the quantile is taken from.
+        side: "both", or the one bound to give: "lower" or "upper".
+        minimum, maximum: Limits that the target cannot pass. Bounds are cut to them.
+    """
+
+    def __init__(
+        self,
+        confidence_level: float | Sequence[float] = DEFAULT_LEVEL,
+        method: str = DEFAULT_METHOD,
+        window: int = DEFAULT_WINDOW,
+        *,
+        side: str = "both",
+        minimum: float | None = None,
+        maximum: float | None = None,
+    ) -> None:
+        self.settings = load_settings(
+            IntervalSettings,
+            {
+                "confidence_level": confidence_level,
+                "method": method,
+                "window": window,
+                "side": side,
+                "minimum": minimum,
+                "maximum": maximum,
+            },
+        )
+        levels = len(self.settings.levels)
+        self._has_one_level = isinstance(self.settings.confidence_level, float)
+        self._ticket_bytes = bytearray(levels * TICKET.itemsize)
+        self._ticket_view = memoryview(self._ticket_bytes)
+        self._stream = Stream(
+            make_plans(self.settings),
+            np.zeros(levels, LANE),
+            new_arena(levels * nodes_for_window(self.settings.window)),
+            np.frombuffer(self._ticket_bytes, TICKET),
+        )
+        reset_stream(self._stream)
+        self._issue = specialise(issue_one, self._stream, 0.0, 0.0, 0.0, 0.0)
+        self._learn = specialise(learn_one, self._stream, 0.0)
+        self._delayed_tickets = np.zeros((0, levels), TICKET)
+        self._delayed_actuals: Floats = np.zeros(0)
+
+    def predict_interval(
+        self, prediction: float, scale: float = 1.0, quantiles: tuple[float, float] | None = None
+    ) -> Interval:
+        """The interval for a prediction. It is infinite while there are too few labels.
+
+        Args:
+            scale: The model's own estimate of how far off it is. Widths follow it.
+            quantiles: The model's own low and high quantile. Both are moved until they cover.
+        """
+        if quantiles is None:
+            lower, upper = self._issue(self._stream, prediction, prediction, prediction, scale)
+        else:
+            lower, upper = self._issue(self._stream, prediction, *quantiles, scale)
+        if lower != lower:
+            raise InputError(_forecast_problem(prediction, scale, quantiles))
+        if self._has_one_level:
+            return Interval(prediction, lower, upper, self._ticket_view.tobytes())
+        tickets = self._stream.tickets
+        lowers, uppers = tuple(tickets["lower"].tolist()), tuple(tickets["upper"].tolist())
+        return Interval(prediction, lowers, uppers, self._ticket_view.tobytes())
+
+    def update(self, interval: Interval, actual: float) -> None:
+        """Learn from the label of an interval: at any time, in any order, once for each."""
+        try:
+            self._ticket_view[:] = interval.ticket
+        except (AttributeError, ValueError):
+            raise InputError(
+                "update takes an interval from this calibrator's predict_interval, then the label"
+            ) from None
+        if not self._learn(self._stream, actual):
+            raise InputError(self._label_problem(actual))
+
+    def run(
+        self,
+        predictions: ArrayLike,
+        actuals: ArrayLike,
+        delay: int = 0,
+        *,
+        scales: ArrayLike = 1.0,
+        quantiles: tuple[ArrayLike, ArrayLike] | None = None,
+    ) -> tuple[Floats, Floats]:
+        """Lower and upper bounds for each prediction, with a column per level if it is a list.
+
+        Label i arrives just after prediction i + `delay`. So the last `delay` labels stay on their
+        way: they arrive during the next `run`, or at `flush`.
+        """
+        predictions, actuals = np.asarray(predictions, float), np.asarray(actuals, float)
+        if predictions.ndim != 1 or predictions.shape != actuals.shape:
+            raise InputError(
+                "predictions and actuals must be flat and equally long, "
+                f"not of shapes {predictions.shape} and {actuals.shape}"
+            )
+        if operator.index(delay) < 0:
+            raise InputError(f"delay must not be negative, not {delay}")
+        forecasts = np.empty(len(predictions), FORECAST)
+        forecasts["prediction"], forecasts["scale"] = predictions, scales
+        forecasts["low"], forecasts["high"] = (
+            (predictions, predictions) if quantiles is None else quantiles
+        )
+        labels = np.concatenate([self._delayed_actuals, actuals])
+        delay = min(int(delay), len(labels))
+        queue = resized(self._delayed_tickets, max(delay, len(self._delayed_tickets)) + 1)
+        lower, upper = np.empty((2, len(forecasts), len(self._stream.plans)))
+        bad = run_batch(self._stream, forecasts, labels, queue, delay, lower, upper)
+        if bad >= 0:
+            prediction, low, high, scale = forecasts[bad].tolist()
+            problem = _forecast_problem(prediction, scale, (low, high))
+            raise InputError(f"row {bad}: {problem or self._label_problem(actuals[bad])}")
+        if len(forecasts):
+            delayed = np.arange(len(labels) - delay, len(labels))
+            self._delayed_tickets = queue[delayed % len(queue)]
+            self._delayed_actuals = labels[delayed]
+        return (lower[:, 0], upper[:, 0]) if self._has_one_level else (lower, upper)
+
+    def flush(self) -> None:
+        """Learn now from the labels that a delayed `run` left on their way."""
+        for tickets, actual in zip(self._delayed_tickets, self._delayed_actuals, strict=True):
+            self._stream.tickets[:] = tickets
+            self._learn(self._stream, actual)
+        self._delayed_tickets = self._delayed_tickets[:0]
+        self._delayed_actuals = self._delayed_actuals[:0]
+
+    def snapshot(self) -> bytes:
+        """All state, as data only. `restore` continues from it bit for bit."""
+        arena = self._stream.arena
+        arrays = {
+            "lanes": self._stream.lanes,
+            "nodes": arena.nodes[: arena.use["used"][0]],
+            "delayed_tickets": self._delayed_tickets,
+            "delayed_actuals": self._delayed_actuals,
+        }
+        return snapshots.pack("Calibrator", {"settings": self.settings}, arrays)
+
+    @classmethod
+    def restore(cls, snapshot: bytes) -> Self:
+        facts, arrays = snapshots.unpack("Calibrator", snapshot)
+        calibrator = cls(**facts["settings"])
+        stream, used = calibrator._stream, len(arrays["nodes"])
+        stream.lanes[:] = arrays["lanes"]
+        stream.arena.nodes[:used], stream.arena.use["used"] = arrays["nodes"], used
+        calibrator._delayed_tickets = arrays["delayed_tickets"].astype(TICKET)
+        calibrator._delayed_actuals = arrays["delayed_actuals"]
+        return calibrator
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).restore, (self.snapshot(),)
+
+    def _label_problem(self, actual: float) -> str:
+        plan = self._stream.plans[0]
+        return _number_problem("actual", actual) or (
+            f"actual {actual} is outside the limits, {plan['minimum']} to {plan['maximum']}"
+        )
+
+
+def _forecast_problem(
+    prediction: float, scale: float, quantiles: tuple[float, float] | None
+) -> str | None:
+    named = [("prediction", prediction), ("scale", scale)]
+    for name, value in named + [("quantile", value) for value in quantiles or ()]:
+        if problem := _number_problem(name, value):
+            return problem
+    return f"scale must be positive, not {scale}" if scale < 1 / MAX_MAGNITUDE else None
+
+
+def _number_problem(name: str, value: float) -> str | None:
+    if abs(value) <= MAX_MAGNITUDE:
+        return None
+    return f"{name} must be a finite number of size at most {MAX_MAGNITUDE:g}, not {value}"

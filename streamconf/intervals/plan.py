@@ -1,0 +1,56 @@
+"""Interval settings in the form that kernels read: one plan for each confidence level."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from streamconf.compiled import Record, Records, kernel, record_type
+from streamconf.intervals.settings import MAX_MAGNITUDE, METHODS, IntervalSettings
+
+SPLIT = METHODS.index("split")
+
+PLAN = record_type(
+    method="i8",
+    window="i8",
+    level_numerator="i8",
+    level_denominator="i8",
+    alpha="f8",  # the share of labels that may be missed
+    tail="f8",  # that share for each bounded side
+    has_lower="i8",
+    has_upper="i8",
+    minimum="f8",
+    maximum="f8",
+)
+
+
+def make_plans(settings: IntervalSettings) -> Records:
+    plans = np.zeros(len(settings.levels), PLAN)
+    for plan, level in zip(plans, settings.levels, strict=True):
+        # The fraction that the user meant: 17/25 for 0.68, and also for 1 - 0.32.
+        exact = Fraction(level).limit_denominator(10**9)
+        plan["level_numerator"], plan["level_denominator"] = exact.as_integer_ratio()
+        plan["alpha"] = float(1 - exact)
+    plans["method"] = METHODS.index(settings.method)
+    plans["window"] = settings.window
+    plans["has_lower"] = settings.side != "upper"
+    plans["has_upper"] = settings.side != "lower"
+    plans["tail"] = plans["alpha"] / (plans["has_lower"] + plans["has_upper"])
+    plans["minimum"] = -np.inf if settings.minimum is None else settings.minimum
+    plans["maximum"] = np.inf if settings.maximum is None else settings.maximum
+    return plans
+
+
+@kernel
+def conformal_rank(plan: Record, count: int) -> int:
+    """The ceiling of (count + 1) * level, in integers: floats are sometimes one too high."""
+    return int(((count + 1) * plan.level_numerator - 1) // plan.level_denominator + 1)
+
+
+@kernel
+def is_usable(value: float) -> bool:
+    return abs(value) <= MAX_MAGNITUDE  # false for NaN
+
+
+@kernel
+def is_possible(plan: Record, actual: float) -> bool:
+    return bool(plan.minimum <= actual <= plan.maximum)

@@ -1,0 +1,1 @@
+"""The engine that joins labels to predictions and calibrates each key."""

@@ -1,0 +1,106 @@
+"""Events and their outcomes as columns: the form in which the engine's kernel works."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+
+from streamconf.compiled import Floats, Records, record_type
+from streamconf.intervals.lane import FORECAST
+from streamconf.intervals.settings import MAX_MAGNITUDE
+from streamconf.monitor.settings import MAX_ID_LENGTH, MAX_KEY_LENGTH
+
+NO_TIME = -(2**62)
+
+DIGEST = record_type(high="u8", low="u8")
+EVENT = record_type(
+    id=DIGEST,  # any 128 bits that stand for the id; the low ones should differ most
+    time="i8",  # epoch milliseconds, or NO_TIME
+    actual="f8",
+    key="i4",  # an index into the batch's keys; unused for a label
+    is_prediction="?",
+    has_actual="?",  # true for a label, and for a prediction that brings its own
+    fault="u1",  # a Status, if the event is already known to be bad
+)
+OUTCOME = record_type(key_slot="i4", status="u1", is_new_key="?")
+
+
+class Status(IntEnum):
+    ACCEPTED = 0
+    BAD_NUMBER = 1
+    OUTSIDE_LIMITS = 2
+    BAD_TIME = 3
+    BAD_ID = 4
+    BAD_KEY = 5
+    REPEATED_PREDICTION = 6
+    REPEATED_LABEL = 7
+    LATE_LABEL = 8
+
+    @property
+    def reason(self) -> str:
+        return self.name.lower()
+
+    @property
+    def detail(self) -> str:
+        return _DETAILS[self]
+
+
+_DETAILS = {
+    Status.BAD_NUMBER: f"values must be finite numbers of size at most {MAX_MAGNITUDE:g}, "
+    "and a scale must be positive",
+    Status.OUTSIDE_LIMITS: "the actual is outside the target's minimum and maximum",
+    Status.BAD_TIME: "time must be ISO 8601 or epoch milliseconds, in the years 1 to 9999",
+    Status.BAD_ID: f"an id must be an integer, or text of 1 to {MAX_ID_LENGTH} characters",
+    Status.BAD_KEY: f"a key must have at most {MAX_KEY_LENGTH} characters",
+    Status.REPEATED_PREDICTION: "a prediction with this id was already answered",
+    Status.REPEATED_LABEL: "a label with this id was already taken",
+    Status.LATE_LABEL: "its prediction had expired: see max_wait and max_waiting",
+}
+
+
+class Basis(IntEnum):
+    KEY = 0
+    POOLED = 1
+    WARMING_UP = 2
+
+
+BASIS_NAMES = tuple(basis.name.lower() for basis in Basis)
+
+
+class Batch(NamedTuple):
+    """Events in order of arrival."""
+
+    events: Records
+    forecasts: Records  # one for each event; unused for a label
+    keys: Sequence[str | None]
+
+
+class Outcomes(NamedTuple):
+    """A row for each event. Accepted predictions have bounds and a basis for each level."""
+
+    events: Records
+    lower: Floats
+    upper: Floats
+    basis: Records
+
+
+def empty_batch(events: int, keys: Sequence[str | None]) -> Batch:
+    """A batch to fill in. Its events start with no time and a scale of 1."""
+    batch = Batch(np.zeros(events, EVENT), np.zeros(events, FORECAST), keys)
+    batch.events["time"], batch.forecasts["scale"] = NO_TIME, 1.0
+    return batch
+
+
+def empty_outcomes(events: int, levels: int) -> Outcomes:
+    shape = (events, levels)
+    return Outcomes(
+        np.zeros(events, OUTCOME), np.zeros(shape), np.zeros(shape), np.zeros(shape, np.uint8)
+    )
+
+
+def digests(texts: Sequence[str]) -> Records:
+    """128-bit hashes, which stand for ids and keys in the engine."""
+    encoded = [text.encode(errors="surrogatepass") for text in texts]
+    return np.frombuffer(bytearray().join(map(xxhash.xxh3_128_digest, encoded)), DIGEST)

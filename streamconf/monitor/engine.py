@@ -1,0 +1,120 @@
+"""The one engine. File replay and the Kafka worker both drive it."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from streamconf import snapshots
+from streamconf.compiled import specialise
+from streamconf.errors import SettingsError
+from streamconf.intervals.settings import IntervalSettings
+from streamconf.monitor import storage
+from streamconf.monitor.batch import Batch, Outcomes, Status, digests, empty_batch, empty_outcomes
+from streamconf.monitor.keys import WHOLE_STREAM
+from streamconf.monitor.records import Input, Output
+from streamconf.monitor.settings import MAX_KEY_LENGTH, MonitorSettings
+from streamconf.monitor.statistics import Counts, Tally, read_counts, read_tallies
+from streamconf.monitor.step import run_events
+from streamconf.monitor.translate import to_batch, to_records
+from streamconf.settings import load_settings
+
+
+class Monitor:
+    """Answers a stream of predictions, calibrating each key from its labels as they arrive.
+
+    The results depend on the order of the records, and not on how they are cut into batches.
+
+    >>> from streamconf import Label, Prediction
+    >>> monitor = Monitor(confidence_level=0.5, method="split")
+    >>> _ = monitor.process([Prediction("a", 10.0, key="JFK"), Label("a", 12.0)])
+    >>> [interval] = monitor.process([Prediction("b", 30.0, key="LGA")])
+    >>> interval.lower, interval.upper, interval.basis
+    (28.0, 32.0, 'pooled')
+
+    Takes the fields of `MonitorSettings` as keywords.
+    """
+
+    def __init__(self, **settings: Any) -> None:
+        self.settings = load_settings(MonitorSettings, settings)
+        self._state = storage.new_state(self.settings)
+        self._key_names: dict[int, str | None] = {}
+        events, forecasts, _ = empty_batch(0, ())
+        self._run_events = specialise(
+            run_events, self._state, events, forecasts, digests(()), empty_outcomes(0, 1), 0
+        )
+
+    def process(self, records: Iterable[Input]) -> list[Output]:
+        """Take predictions and labels in order of arrival, and return the records they cause."""
+        inputs = list(records)
+        batch = to_batch(inputs)
+        return to_records(inputs, batch, self.process_batch(batch), self.settings.levels)
+
+    def process_batch(self, batch: Batch) -> Outcomes:
+        """`process` on columns, for connectors that have no use for an object per event."""
+        events, forecasts, keys = batch
+        too_long = [code for code, key in enumerate(keys) if key and len(key) > MAX_KEY_LENGTH]
+        if too_long:
+            has_bad_key = events["is_prediction"] & np.isin(events["key"], too_long)
+            events["fault"][has_bad_key] = Status.BAD_KEY
+        # The mark sets the empty key apart from no key.
+        key_digests = digests(["" if key is None else f"={key}" for key in keys])
+        outcomes = empty_outcomes(len(events), len(self.settings.levels))
+        row = 0
+        while True:
+            row = self._run_events(self._state, events, forecasts, key_digests, outcomes, row)
+            if row == len(events):
+                break
+            self._state = storage.with_room(self._state)
+        new = np.flatnonzero(outcomes.events["is_new_key"])
+        names = [keys[code] for code in events["key"][new].tolist()]
+        self._key_names.update(zip(outcomes.events["key_slot"][new].tolist(), names, strict=True))
+        return outcomes
+
+    def tallies(self) -> tuple[Tally, ...]:
+        """Coverage, width and score of the whole stream so far, for each level."""
+        return read_tallies(self.settings.levels, self._state.keys.tallies[WHOLE_STREAM])
+
+    def key_tallies(self, most: int | None = None) -> dict[str | None, tuple[Tally, ...]]:
+        """The same for each key that is held, or for the `most` busiest. Busiest first."""
+        tallies = self._state.keys.tallies
+        slots = np.fromiter(self._key_names, int)
+        busiest = slots[np.argsort(-tallies["predictions"][slots, 0], kind="stable")[:most]]
+        return {
+            self._key_names[slot]: read_tallies(self.settings.levels, tallies[slot])
+            for slot in busiest.tolist()
+        }
+
+    def counts(self) -> Counts:
+        return read_counts(self._state)
+
+    def adopt(self, settings: MonitorSettings) -> None:
+        """Carry on under other caps. Settings that what was learned depends on cannot change."""
+        for name in IntervalSettings.__struct_fields__:
+            old, new = getattr(self.settings, name), getattr(settings, name)
+            if name == "confidence_level":
+                old, new = self.settings.levels, settings.levels
+            if old != new:
+                raise SettingsError(f"the state was made with {name} {old}, and cannot take {new}")
+        self.settings = settings
+        storage.set_limits(self._state, settings)
+
+    def snapshot(self) -> bytes:
+        """All state, as data only. `restore` continues from it bit for bit."""
+        facts = {
+            "settings": msgspec.structs.asdict(self.settings),
+            "key_names": list(self._key_names.items()),
+        }
+        return snapshots.pack("Monitor", facts, storage.stored_arrays(self._state))
+
+    @classmethod
+    def restore(cls, snapshot: bytes) -> Self:
+        facts, arrays = snapshots.unpack("Monitor", snapshot)
+        monitor = cls(**facts["settings"])
+        monitor._state = storage.loaded_state(monitor.settings, arrays)
+        monitor._key_names = dict(facts["key_names"])
+        return monitor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).restore, (self.snapshot(),)

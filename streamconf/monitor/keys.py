@@ -1,0 +1,87 @@
+"""Each key's calibration and tallies. Row 0 is the whole stream's, and its lanes are the pool."""
+
+from typing import NamedTuple
+
+from streamconf.compiled import Record, Records, kernel, record_type
+from streamconf.intervals.lane import interval_score, interval_width, reset_lane
+from streamconf.intervals.window import Arena
+from streamconf.monitor.table import NONE, Table, add, find, move_to_back, remove
+
+WHOLE_STREAM = NONE
+IN_USE = 1  # the queue of keys, least recently used first
+KEY_QUEUES = 2
+
+KEY = record_type(waiting="i8")
+KEYS_HEAD = record_type(max_keys="i8", key_nodes="i8", evicted="i8", refused="i8")
+TALLY = record_type(
+    predictions="i8",
+    pooled="i8",
+    unbounded="i8",
+    labels="i8",
+    missed_below="i8",
+    missed_above="i8",
+    width_sum="f8",  # over bounded intervals
+    bounded_labels="i8",
+    score_sum="f8",  # over bounded intervals with a label
+)
+
+
+class Keys(NamedTuple):
+    head: Records
+    table: Table
+    rows: Records  # this and the next two go by key slot
+    lanes: Records  # a column for each level
+    tallies: Records  # a column for each level
+    arena: Arena
+
+
+@kernel
+def find_or_admit(keys: Keys, digest: Record, outcome: Record) -> int:
+    """The key's slot. A key that finds no room gets that of the whole stream."""
+    slot = find(keys.table, digest)
+    if slot != NONE:
+        move_to_back(keys.table, slot, IN_USE)
+        return slot
+    head, in_use = keys.head[0], keys.table.queues[IN_USE]
+    if in_use.length >= head.max_keys:
+        stalest = in_use.first
+        if keys.rows[stalest].waiting > 0:
+            move_to_back(keys.table, stalest, IN_USE)
+            head.refused += 1
+            return WHOLE_STREAM
+        remove(keys.table, stalest)
+        head.evicted += 1
+    slot = add(keys.table, digest, IN_USE)
+    outcome.is_new_key = True
+    reset_key(keys, slot)
+    return slot
+
+
+@kernel
+def reset_key(keys: Keys, slot: int) -> None:
+    for level in range(keys.lanes.shape[1]):
+        reset_lane(keys.lanes[slot, level])
+        tally = keys.tallies[slot, level]
+        tally.predictions = tally.pooled = tally.unbounded = tally.labels = 0
+        tally.missed_below = tally.missed_above = tally.bounded_labels = 0
+        tally.width_sum = tally.score_sum = 0.0
+
+
+@kernel
+def count_prediction(plan: Record, tally: Record, ticket: Record) -> None:
+    tally.predictions += 1
+    if ticket.is_bounded:
+        tally.pooled += ticket.is_pooled
+        tally.width_sum += interval_width(plan, ticket)
+    else:
+        tally.unbounded += 1
+
+
+@kernel
+def count_label(plan: Record, tally: Record, ticket: Record, actual: float) -> None:
+    tally.labels += 1
+    tally.missed_below += actual < ticket.lower
+    tally.missed_above += actual > ticket.upper
+    if ticket.is_bounded:
+        tally.bounded_labels += 1
+        tally.score_sum += interval_score(plan, ticket, actual)

@@ -1,0 +1,28 @@
+"""What a user can set about a `Monitor`."""
+
+from streamconf.intervals.settings import IntervalSettings
+from streamconf.settings import duration_millis, require_range
+
+DEFAULT_MAX_WAIT = "90d"
+DEFAULT_MAX_WAITING = 1_000_000
+DEFAULT_MAX_KEYS = 100_000
+MAX_KEY_LENGTH = 512
+MAX_ID_LENGTH = 1_024
+
+
+class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
+    max_wait: str = DEFAULT_MAX_WAIT
+    """How long, in event time, a prediction waits for its label, or a label for its prediction."""
+    max_waiting: int = DEFAULT_MAX_WAITING
+    """The cap on waiting predictions; also on early labels, and on finished ids remembered."""
+    max_keys: int = DEFAULT_MAX_KEYS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        duration_millis("max_wait", self.max_wait)
+        require_range("max_waiting", self.max_waiting, 1, 100_000_000)
+        require_range("max_keys", self.max_keys, 1, 10_000_000)
+
+    @property
+    def max_wait_millis(self) -> int:
+        return duration_millis("max_wait", self.max_wait)

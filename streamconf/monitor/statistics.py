@@ -1,0 +1,84 @@
+"""A `Monitor`'s running totals, as plain values."""
+
+import math
+
+import msgspec
+import numpy as np
+
+from streamconf.compiled import Record
+from streamconf.monitor.batch import Status
+from streamconf.monitor.join import EARLY, WAITING
+from streamconf.monitor.keys import IN_USE
+from streamconf.monitor.step import State
+
+
+class Tally(msgspec.Struct, frozen=True):
+    """How the intervals of one key, or of the whole stream, did at one level."""
+
+    confidence_level: float
+    predictions: int
+    pooled: int
+    unbounded: int
+    labels: int
+    missed_below: int
+    missed_above: int
+    width_sum: float
+    bounded_labels: int
+    score_sum: float
+
+    @property
+    def coverage(self) -> float:
+        """The share of labels inside their interval. An unbounded interval covers."""
+        return 1 - _ratio(self.missed_below + self.missed_above, self.labels)
+
+    @property
+    def mean_width(self) -> float:
+        """Over bounded intervals."""
+        return _ratio(self.width_sum, self.predictions - self.unbounded)
+
+    @property
+    def mean_score(self) -> float:
+        """The interval score, over bounded intervals that have a label. Lower is better."""
+        return _ratio(self.score_sum, self.bounded_labels)
+
+
+class Counts(msgspec.Struct, frozen=True):
+    """What the join and the table of keys hold now, and what they have turned away so far."""
+
+    waiting_predictions: int
+    early_labels: int
+    keys: int
+    expired_predictions: int
+    expired_labels: int
+    evicted_keys: int
+    refused_keys: int
+    """Predictions answered from the pool because there was no room for their key."""
+    rejected: dict[str, int]
+
+
+def read_tallies(levels: tuple[float, ...], row: Record) -> tuple[Tally, ...]:
+    return tuple(Tally(level, *sums) for level, sums in zip(levels, row.tolist(), strict=True))
+
+
+def read_counts(state: State) -> Counts:
+    join, keys = state.join, state.keys
+    lengths = join.ids.queues["length"].tolist()
+    rejections = (Status(status) for status in np.flatnonzero(state.statuses).tolist())
+    return Counts(
+        waiting_predictions=lengths[WAITING],
+        early_labels=lengths[EARLY],
+        keys=int(keys.table.queues["length"][IN_USE]),
+        expired_predictions=int(join.head["expired_predictions"][0]),
+        expired_labels=int(join.head["expired_labels"][0]),
+        evicted_keys=int(keys.head["evicted"][0]),
+        refused_keys=int(keys.head["refused"][0]),
+        rejected={
+            status.reason: int(state.statuses[status])
+            for status in rejections
+            if status != Status.ACCEPTED
+        },
+    )
+
+
+def _ratio(total: float, count: int) -> float:
+    return total / count if count else math.nan

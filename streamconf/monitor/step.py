@@ -1,0 +1,164 @@
+"""The engine's kernel: what each prediction and each label does to the state."""
+
+from typing import NamedTuple
+
+from streamconf.compiled import Record, Records, entry_kernel, kernel
+from streamconf.intervals.lane import borrow, is_usable_forecast, is_warm, issue, learn, nest
+from streamconf.intervals.plan import is_possible, is_usable
+from streamconf.monitor.batch import Basis, Outcomes, Status
+from streamconf.monitor.join import (
+    EARLY,
+    WAITING,
+    Join,
+    advance_clock,
+    expire,
+    finish,
+    hold,
+    take_ticket_row,
+)
+from streamconf.monitor.keys import (
+    WHOLE_STREAM,
+    Keys,
+    count_label,
+    count_prediction,
+    find_or_admit,
+    reset_key,
+)
+from streamconf.monitor.table import NONE, find, has_room, move_to_back
+
+
+class State(NamedTuple):
+    plans: Records
+    join: Join
+    keys: Keys
+    statuses: Records  # how many events ended in each
+
+
+@entry_kernel
+def start_stream(keys: Keys) -> None:
+    reset_key(keys, WHOLE_STREAM)
+
+
+@entry_kernel
+def run_events(
+    state: State,
+    events: Records,
+    forecasts: Records,
+    key_digests: Records,
+    outcomes: Outcomes,
+    start: int,
+) -> int:
+    """Take events from `start` on. Returns where it stopped: early, if an array has to grow."""
+    for row in range(start, len(events)):
+        if not _has_room_for_any_event(state):
+            return row
+        event = events[row]
+        slot = find(state.join.ids, event.id)
+        status = _judge(state, event, forecasts[row], slot)
+        outcomes.events[row].status = status
+        state.statuses[status] += 1
+        if status != Status.ACCEPTED.value:
+            continue
+        if event.is_prediction:
+            key_slot = find_or_admit(state.keys, key_digests[event.key], outcomes.events[row])
+            slot = _admit_prediction(state, event, slot, key_slot)
+            tickets = state.join.tickets[state.join.entries[slot].ticket_row]
+            _answer(state, key_slot, forecasts[row], tickets)
+            _report(outcomes, row, key_slot, tickets)
+        elif slot == NONE:
+            slot = hold(state.join, event, EARLY)
+        else:
+            entry = state.join.entries[slot]
+            entry.actual, entry.is_labelled = event.actual, True
+        if state.join.entries[slot].is_labelled and state.join.ids.slots[slot].queue == WAITING:
+            _score(state, slot)
+        expire(state.join, state.keys.rows)
+    return len(events)
+
+
+@kernel
+def _has_room_for_any_event(state: State) -> bool:
+    join, keys = state.join, state.keys
+    return bool(
+        has_room(join.ids)
+        and has_room(keys.table)
+        and join.head[0].ticket_rows < len(join.tickets)
+        # A label can lengthen the windows of its key and of the pool.
+        and keys.arena.use[0].used + 2 * keys.head[0].key_nodes <= len(keys.arena.nodes)
+    )
+
+
+@kernel
+def _judge(state: State, event: Record, forecast: Record, slot: int) -> int:
+    """The event's status, found before anything changes."""
+    if event.fault != Status.ACCEPTED.value:
+        return int(event.fault)
+    if event.is_prediction and not is_usable_forecast(forecast):
+        return Status.BAD_NUMBER.value
+    if event.has_actual and not is_usable(event.actual):
+        return Status.BAD_NUMBER.value
+    if event.has_actual and not is_possible(state.plans[0], event.actual):
+        return Status.OUTSIDE_LIMITS.value
+    if slot == NONE:
+        return Status.ACCEPTED.value
+    queue = state.join.ids.slots[slot].queue
+    if event.is_prediction:
+        return Status.ACCEPTED.value if queue == EARLY else Status.REPEATED_PREDICTION.value
+    if state.join.entries[slot].is_labelled:
+        return Status.REPEATED_LABEL.value
+    return Status.ACCEPTED.value if queue == WAITING else Status.LATE_LABEL.value
+
+
+@kernel
+def _admit_prediction(state: State, event: Record, slot: int, key_slot: int) -> int:
+    """Put the prediction among those waiting. `slot` is that of its early label, if any."""
+    join = state.join
+    advance_clock(join.head[0], event.time)
+    if slot == NONE:
+        slot = hold(join, event, WAITING)
+    else:
+        move_to_back(join.ids, slot, WAITING)
+    entry = join.entries[slot]
+    entry.key_slot, entry.ticket_row = key_slot, take_ticket_row(join)
+    state.keys.rows[key_slot].waiting += 1
+    return slot
+
+
+@kernel
+def _answer(state: State, key_slot: int, forecast: Record, tickets: Records) -> None:
+    plans, keys = state.plans, state.keys
+    for level in range(len(plans)):
+        lane = keys.lanes[key_slot, level]
+        issue(plans[level], lane, forecast, tickets[level])
+        if key_slot == WHOLE_STREAM or not is_warm(lane):
+            borrow(plans[level], keys.lanes[WHOLE_STREAM, level], tickets[level])
+    nest(plans, tickets)
+    for level in range(len(plans)):
+        count_prediction(plans[level], keys.tallies[WHOLE_STREAM, level], tickets[level])
+        if key_slot != WHOLE_STREAM:
+            count_prediction(plans[level], keys.tallies[key_slot, level], tickets[level])
+
+
+@kernel
+def _report(outcomes: Outcomes, row: int, key_slot: int, tickets: Records) -> None:
+    outcomes.events[row].key_slot = key_slot
+    for level in range(len(tickets)):
+        ticket = tickets[level]
+        outcomes.lower[row, level], outcomes.upper[row, level] = ticket.lower, ticket.upper
+        source = Basis.POOLED.value if ticket.is_pooled else Basis.KEY.value
+        outcomes.basis[row, level] = source if ticket.is_bounded else Basis.WARMING_UP.value
+
+
+@kernel
+def _score(state: State, slot: int) -> None:
+    """Learn from a prediction that has its label, against the interval that was issued."""
+    plans, keys, entry = state.plans, state.keys, state.join.entries[slot]
+    for level in range(len(plans)):
+        plan, ticket = plans[level], state.join.tickets[entry.ticket_row, level]
+        learn(plan, keys.lanes[WHOLE_STREAM, level], keys.arena, ticket, entry.actual)
+        count_label(plan, keys.tallies[WHOLE_STREAM, level], ticket, entry.actual)
+        if entry.key_slot != WHOLE_STREAM:
+            learn(plan, keys.lanes[entry.key_slot, level], keys.arena, ticket, entry.actual)
+            count_label(plan, keys.tallies[entry.key_slot, level], ticket, entry.actual)
+    keys.rows[entry.key_slot].waiting -= 1
+    finish(state.join, slot)

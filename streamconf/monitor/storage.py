@@ -1,0 +1,129 @@
+"""Making, growing, saving and loading the arrays that hold a `Monitor`'s state."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streamconf.compiled import Records, resized
+from streamconf.intervals.lane import LANE, TICKET
+from streamconf.intervals.plan import make_plans
+from streamconf.intervals.window import new_arena, nodes_for_window
+from streamconf.monitor.batch import NO_TIME, Status
+from streamconf.monitor.join import ENTRY, ID_QUEUES, JOIN_HEAD, Join
+from streamconf.monitor.keys import KEY, KEY_QUEUES, KEYS_HEAD, TALLY, Keys
+from streamconf.monitor.settings import MonitorSettings
+from streamconf.monitor.step import State, start_stream
+from streamconf.monitor.table import Table, indexed_table, new_table, resized_table, slots_in_use
+
+
+def new_state(settings: MonitorSettings) -> State:
+    levels = len(settings.levels)
+    join = Join(
+        head=np.zeros(1, JOIN_HEAD),
+        ids=new_table(ID_QUEUES),
+        entries=np.zeros(1, ENTRY),
+        tickets=np.zeros((0, levels), TICKET),
+        spare_rows=np.zeros(0, np.int32),
+    )
+    join.head["clock"] = join.head["recent_times"] = NO_TIME
+    keys = Keys(
+        head=np.zeros(1, KEYS_HEAD),
+        table=new_table(KEY_QUEUES),
+        rows=np.zeros(1, KEY),
+        lanes=np.zeros((1, levels), LANE),
+        tallies=np.zeros((1, levels), TALLY),
+        arena=new_arena(0),
+    )
+    keys.head["key_nodes"] = levels * nodes_for_window(settings.window)
+    start_stream(keys)
+    state = State(make_plans(settings), join, keys, np.zeros(len(Status), np.int64))
+    set_limits(state, settings)
+    return state
+
+
+def set_limits(state: State, settings: MonitorSettings) -> None:
+    state.join.head["max_wait"] = settings.max_wait_millis
+    state.join.head["max_waiting"] = settings.max_waiting
+    state.keys.head["max_keys"] = settings.max_keys
+
+
+def with_room(state: State) -> State:
+    """The same state, in arrays long enough for any next event."""
+    join, keys = state.join, state.keys
+    if slots_in_use(join.ids) == len(join.entries):
+        size = _grown(len(join.entries))
+        join = join._replace(ids=resized_table(join.ids, size), entries=resized(join.entries, size))
+    if join.head["ticket_rows"][0] == len(join.tickets):
+        size = _grown(len(join.tickets))
+        join = join._replace(
+            tickets=resized(join.tickets, size), spare_rows=resized(join.spare_rows, size)
+        )
+    if slots_in_use(keys.table) == len(keys.rows):
+        size = _grown(len(keys.rows))
+        keys = keys._replace(
+            table=resized_table(keys.table, size),
+            rows=resized(keys.rows, size),
+            lanes=resized(keys.lanes, size),
+            tallies=resized(keys.tallies, size),
+        )
+    used = int(keys.arena.use["used"][0])
+    needed = used + 2 * int(keys.head["key_nodes"][0])
+    if needed > len(keys.arena.nodes):
+        nodes = resized(keys.arena.nodes[:used], _grown(needed))
+        keys = keys._replace(arena=keys.arena._replace(nodes=nodes))
+    return state._replace(join=join, keys=keys)
+
+
+def _grown(length: int) -> int:
+    return length + length // 2 + 16
+
+
+def stored_arrays(state: State) -> dict[str, Records]:
+    """The parts of the state that are in use and cannot be derived."""
+    join, keys = state.join, state.keys
+    id_slots, key_slots = slots_in_use(join.ids), slots_in_use(keys.table)
+    return {
+        "statuses": state.statuses,
+        "join_head": join.head,
+        **_stored_table("id", join.ids),
+        "entries": join.entries[:id_slots],
+        "tickets": join.tickets[: join.head["ticket_rows"][0]],
+        "spare_rows": join.spare_rows[: join.head["spare_count"][0]],
+        "keys_head": keys.head,
+        **_stored_table("key", keys.table),
+        "keys": keys.rows[:key_slots],
+        "lanes": keys.lanes[:key_slots],
+        "tallies": keys.tallies[:key_slots],
+        "nodes": keys.arena.nodes[: keys.arena.use["used"][0]],
+    }
+
+
+def loaded_state(settings: MonitorSettings, stored: Mapping[str, Records]) -> State:
+    """The state that `stored_arrays` described."""
+    join = Join(
+        head=stored["join_head"],
+        ids=_loaded_table("id", stored),
+        entries=stored["entries"],
+        tickets=stored["tickets"],
+        spare_rows=resized(stored["spare_rows"], len(stored["tickets"])),
+    )
+    arena = new_arena(0)._replace(nodes=stored["nodes"])
+    arena.use["used"] = len(arena.nodes)
+    keys = Keys(
+        head=stored["keys_head"],
+        table=_loaded_table("key", stored),
+        rows=stored["keys"],
+        lanes=stored["lanes"],
+        tallies=stored["tallies"],
+        arena=arena,
+    )
+    return State(make_plans(settings), join, keys, stored["statuses"])
+
+
+def _stored_table(name: str, table: Table) -> dict[str, Records]:
+    slots = table.slots[: slots_in_use(table)]
+    return {f"{name}_slots": slots, f"{name}_queues": table.queues, f"{name}_use": table.use}
+
+
+def _loaded_table(name: str, stored: Mapping[str, Records]) -> Table:
+    return indexed_table(stored[f"{name}_slots"], stored[f"{name}_queues"], stored[f"{name}_use"])

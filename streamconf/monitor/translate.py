@@ -1,0 +1,138 @@
+"""From records to the engine's columns, and back."""
+
+import math
+from collections.abc import Sequence
+from datetime import timedelta
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from streamconf.compiled import Floats
+from streamconf.errors import InputError
+from streamconf.monitor.batch import (
+    BASIS_NAMES,
+    NO_TIME,
+    Batch,
+    Outcomes,
+    Status,
+    digests,
+    empty_batch,
+)
+from streamconf.monitor.records import (
+    EPOCH,
+    Band,
+    Input,
+    IntervalRecord,
+    Label,
+    Output,
+    Prediction,
+    Rejection,
+    epoch_millis,
+    key_text,
+)
+from streamconf.monitor.settings import MAX_ID_LENGTH
+
+MODEL_NAME = "default"
+_UNREADABLE_TIME = NO_TIME - 1
+
+
+def to_batch(records: Sequence[Input]) -> Batch:
+    predictions = [record for record in records if isinstance(record, Prediction)]
+    is_prediction = np.array([not isinstance(record, Label) for record in records], bool)
+    if len(predictions) != np.count_nonzero(is_prediction):
+        raise InputError("a Monitor takes Prediction and Label records only")
+    codes: dict[str | None, int] = {}
+    keys = [codes.setdefault(key_text(record.key), len(codes)) for record in predictions]
+    events, forecasts, _ = batch = empty_batch(len(records), list(codes))
+
+    ids = [record.id if isinstance(record.id, str) else _id_text(record.id) for record in records]
+    events["id"], events["is_prediction"] = digests(ids), is_prediction
+    events["time"] = [_millis(record.time) for record in records]
+    actuals = [record.actual for record in records]
+    events["has_actual"] = ~is_prediction | np.array([each is not None for each in actuals], bool)
+    events["actual"] = _floats(actuals)
+    events["fault"][events["time"] == _UNREADABLE_TIME] = Status.BAD_TIME
+    id_lengths = np.fromiter(map(len, ids), int, len(ids))
+    events["fault"][(id_lengths == 0) | (id_lengths > MAX_ID_LENGTH)] = Status.BAD_ID
+
+    rows = np.flatnonzero(is_prediction)
+    events["key"][rows] = keys
+    points = _floats([record.prediction for record in predictions])
+    forecasts["prediction"][rows] = forecasts["low"][rows] = forecasts["high"][rows] = points
+    for row, record in zip(rows.tolist(), predictions, strict=True):
+        if record.scale is not None:
+            forecasts["scale"][row] = _float(record.scale)
+        if record.quantiles is not None:
+            pair = record.quantiles if np.shape(record.quantiles) == (2,) else (None, None)
+            forecasts["low"][row], forecasts["high"][row] = map(_float, pair)
+    return batch
+
+
+def to_records(
+    records: Sequence[Input], batch: Batch, outcomes: Outcomes, levels: tuple[float, ...]
+) -> list[Output]:
+    statuses = outcomes.events["status"]
+    rows = np.flatnonzero(batch.events["is_prediction"] | (statuses != Status.ACCEPTED))
+    columns = (
+        rows,
+        statuses[rows],
+        batch.events["key"][rows],
+        batch.events["time"][rows],
+        batch.forecasts["prediction"][rows],
+        outcomes.lower[rows, 0],
+        outcomes.upper[rows, 0],
+        outcomes.basis[rows, 0],
+    )
+    return [
+        Rejection(Status(status).reason, Status(status).detail, records[row])
+        if status
+        else IntervalRecord(
+            records[row].id,
+            batch.keys[key],
+            None if time == NO_TIME else EPOCH + timedelta(0, 0, 0, time),
+            MODEL_NAME,
+            prediction,
+            lower,
+            upper,
+            levels[0],
+            BASIS_NAMES[basis],
+            _bands(outcomes, row, levels) if len(levels) > 1 else (),
+        )
+        for row, status, key, time, prediction, lower, upper, basis in zip(
+            *(column.tolist() for column in columns), strict=True
+        )
+    ]
+
+
+def _bands(outcomes: Outcomes, row: int, levels: tuple[float, ...]) -> tuple[Band, ...]:
+    bases = [BASIS_NAMES[basis] for basis in outcomes.basis[row].tolist()]
+    lowers, uppers = outcomes.lower[row].tolist(), outcomes.upper[row].tolist()
+    return tuple(map(Band, levels, lowers, uppers, bases))
+
+
+def _id_text(id_: object) -> str:
+    """An integer id joins with its digits. Any other gives the empty id, which is rejected."""
+    return str(id_) if isinstance(id_, Integral) else ""
+
+
+def _millis(time: object) -> int:
+    try:
+        return NO_TIME if time is None else epoch_millis(time)
+    except InputError:
+        return _UNREADABLE_TIME
+
+
+def _floats(values: list[Any]) -> Floats:
+    """NaN stands for whatever is not a number, so that the kernel rejects it."""
+    try:
+        return np.fromiter(values, float, len(values))
+    except (TypeError, ValueError, OverflowError):
+        return np.array([_float(value) for value in values])
+
+
+def _float(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
