@@ -52,7 +52,10 @@ def specialise(function: Function, *arguments: object) -> Function:
 
 
 def record_type(**fields: Any) -> np.dtype[Any]:
-    """Declare a structured type. A field is a dtype or a (dtype, shape) pair."""
+    """Declare a structured type. A field is a dtype or a (dtype, shape) pair.
+
+    Types that are stored must need no padding, which would carry stray memory into snapshots.
+    """
     return np.dtype(list(fields.items()), align=True)
 
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from streamconf import snapshots
 from streamconf.compiled import Floats, resized, specialise
 from streamconf.errors import InputError
-from streamconf.intervals.lane import FORECAST, LANE, TICKET
+from streamconf.intervals.lane import FORECAST, TICKET
 from streamconf.intervals.plan import make_plans
 from streamconf.intervals.settings import (
     DEFAULT_LEVEL,
@@ -20,7 +20,7 @@ from streamconf.intervals.settings import (
     MAX_MAGNITUDE,
     IntervalSettings,
 )
-from streamconf.intervals.stream import Stream, issue_one, learn_one, reset_stream, run_batch
+from streamconf.intervals.stream import LEVEL, issue_one, learn_one, reset_levels, run_batch
 from streamconf.intervals.window import new_arena, nodes_for_window
 from streamconf.settings import load_settings
 
@@ -80,17 +80,14 @@ class Calibrator:
         )
         levels = len(self.settings.levels)
         self._has_one_level = isinstance(self.settings.confidence_level, float)
-        self._ticket_bytes = bytearray(levels * TICKET.itemsize)
-        self._ticket_view = memoryview(self._ticket_bytes)
-        self._stream = Stream(
-            make_plans(self.settings),
-            np.zeros(levels, LANE),
-            new_arena(levels * nodes_for_window(self.settings.window)),
-            np.frombuffer(self._ticket_bytes, TICKET),
-        )
-        reset_stream(self._stream)
-        self._issue = specialise(issue_one, self._stream, 0.0, 0.0, 0.0, 0.0)
-        self._learn = specialise(learn_one, self._stream, 0.0)
+        self._levels = np.zeros(levels, LEVEL)
+        self._levels["plan"] = make_plans(self.settings)
+        reset_levels(self._levels)
+        self._arena = new_arena(levels * nodes_for_window(self.settings.window))
+        self._ticket_view = memoryview(bytearray(levels * TICKET.itemsize))
+        self._tickets = np.frombuffer(self._ticket_view, TICKET)  # those of the event at hand
+        self._issue = specialise(issue_one, self._levels, self._tickets, 0.0, 0.0, 0.0, 0.0)
+        self._learn = specialise(learn_one, self._levels, self._arena, self._tickets, 0.0)
         self._delayed_tickets = np.zeros((0, levels), TICKET)
         self._delayed_actuals: Floats = np.zeros(0)
 
@@ -103,15 +100,13 @@ class Calibrator:
             scale: The model's own estimate of how far off it is. Widths follow it.
             quantiles: The model's own low and high quantile. Both are moved until they cover.
         """
-        if quantiles is None:
-            lower, upper = self._issue(self._stream, prediction, prediction, prediction, scale)
-        else:
-            lower, upper = self._issue(self._stream, prediction, *quantiles, scale)
+        low, high = (prediction, prediction) if quantiles is None else quantiles
+        lower, upper = self._issue(self._levels, self._tickets, prediction, low, high, scale)
         if lower != lower:
             raise InputError(_forecast_problem(prediction, scale, quantiles))
         if self._has_one_level:
             return Interval(prediction, lower, upper, self._ticket_view.tobytes())
-        tickets = self._stream.tickets
+        tickets = self._tickets
         lowers, uppers = tuple(tickets["lower"].tolist()), tuple(tickets["upper"].tolist())
         return Interval(prediction, lowers, uppers, self._ticket_view.tobytes())
 
@@ -123,7 +118,7 @@ class Calibrator:
             raise InputError(
                 "update takes an interval from this calibrator's predict_interval, then the label"
             ) from None
-        if not self._learn(self._stream, actual):
+        if not self._learn(self._levels, self._arena, self._tickets, actual):
             raise InputError(self._label_problem(actual))
 
     def run(
@@ -156,8 +151,8 @@ class Calibrator:
         labels = np.concatenate([self._delayed_actuals, actuals])
         delay = min(int(delay), len(labels))
         queue = resized(self._delayed_tickets, max(delay, len(self._delayed_tickets)) + 1)
-        lower, upper = np.empty((2, len(forecasts), len(self._stream.plans)))
-        bad = run_batch(self._stream, forecasts, labels, queue, delay, lower, upper)
+        lower, upper = np.empty((2, len(forecasts), len(self._levels)))
+        bad = run_batch(self._levels, self._arena, forecasts, labels, queue, delay, lower, upper)
         if bad >= 0:
             prediction, low, high, scale = forecasts[bad].tolist()
             problem = _forecast_problem(prediction, scale, (low, high))
@@ -171,17 +166,16 @@ class Calibrator:
     def flush(self) -> None:
         """Learn now from the labels that a delayed `run` left on their way."""
         for tickets, actual in zip(self._delayed_tickets, self._delayed_actuals, strict=True):
-            self._stream.tickets[:] = tickets
-            self._learn(self._stream, actual)
+            self._tickets[:] = tickets
+            self._learn(self._levels, self._arena, self._tickets, actual)
         self._delayed_tickets = self._delayed_tickets[:0]
         self._delayed_actuals = self._delayed_actuals[:0]
 
     def snapshot(self) -> bytes:
         """All state, as data only. `restore` continues from it bit for bit."""
-        arena = self._stream.arena
         arrays = {
-            "lanes": self._stream.lanes,
-            "nodes": arena.nodes[: arena.use["used"][0]],
+            "lanes": self._levels["lane"],
+            "nodes": self._arena.nodes[: self._arena.use["used"][0]],
             "delayed_tickets": self._delayed_tickets,
             "delayed_actuals": self._delayed_actuals,
         }
@@ -191,9 +185,9 @@ class Calibrator:
     def restore(cls, snapshot: bytes) -> Self:
         facts, arrays = snapshots.unpack("Calibrator", snapshot)
         calibrator = cls(**facts["settings"])
-        stream, used = calibrator._stream, len(arrays["nodes"])
-        stream.lanes[:] = arrays["lanes"]
-        stream.arena.nodes[:used], stream.arena.use["used"] = arrays["nodes"], used
+        calibrator._levels["lane"] = arrays["lanes"]
+        arena, used = calibrator._arena, len(arrays["nodes"])
+        arena.nodes[:used], arena.use["used"] = arrays["nodes"], used
         calibrator._delayed_tickets = arrays["delayed_tickets"].astype(TICKET)
         calibrator._delayed_actuals = arrays["delayed_actuals"]
         return calibrator
@@ -202,7 +196,7 @@ class Calibrator:
         return type(self).restore, (self.snapshot(),)
 
     def _label_problem(self, actual: float) -> str:
-        plan = self._stream.plans[0]
+        plan = self._levels["plan"][0]
         return _number_problem("actual", actual) or (
             f"actual {actual} is outside the limits, {plan['minimum']} to {plan['maximum']}"
         )

@@ -1,54 +1,50 @@
-"""The kernels behind `Calibrator`: all the levels of one stream, per event or in batch."""
+"""The kernels behind `Calibrator`: all the levels of one stream, per event or in batch.
 
-from typing import NamedTuple
+Each array passed from Python costs about as much as an event, so the per-event kernels take few.
+"""
 
-from streamconf.compiled import Floats, Record, Records, entry_kernel, kernel
-from streamconf.intervals.lane import is_usable_forecast, issue, learn, nest, reset_lane
-from streamconf.intervals.plan import is_possible, is_usable
+from streamconf.compiled import Floats, Record, Records, entry_kernel, kernel, record_type
+from streamconf.intervals.lane import LANE, is_usable_forecast, issue, learn, nest, reset_lane
+from streamconf.intervals.plan import PLAN, is_possible, is_usable
 from streamconf.intervals.window import Arena
 
+LEVEL = record_type(plan=PLAN, lane=LANE)
 NOT_A_BOUND = float("nan")
 
 
-class Stream(NamedTuple):
-    plans: Records
-    lanes: Records
-    arena: Arena
-    tickets: Records  # those of the event at hand
-
-
 @entry_kernel
-def reset_stream(stream: Stream) -> None:
-    for level in range(len(stream.plans)):
-        reset_lane(stream.lanes[level])
+def reset_levels(levels: Records) -> None:
+    for level in range(len(levels)):
+        reset_lane(levels[level].lane)
 
 
 @entry_kernel
 def issue_one(
-    stream: Stream, prediction: float, low: float, high: float, scale: float
+    levels: Records, tickets: Records, prediction: float, low: float, high: float, scale: float
 ) -> tuple[float, float]:
-    """Fill the stream's tickets and return the first level's bounds: NaN for a bad forecast."""
-    first = stream.tickets[0]
+    """Fill the tickets and return the first level's bounds: NaN for a bad forecast."""
+    first = tickets[0]
     forecast = first.forecast
     forecast.prediction, forecast.low, forecast.high, forecast.scale = prediction, low, high, scale
     if not is_usable_forecast(forecast):
         return NOT_A_BOUND, NOT_A_BOUND
-    _issue_levels(stream, forecast, stream.tickets)
+    _issue_levels(levels, forecast, tickets)
     return first.lower, first.upper
 
 
 @entry_kernel
-def learn_one(stream: Stream, actual: float) -> bool:
-    """Learn from the stream's tickets. False for a bad label."""
-    if not _is_usable_label(stream, actual):
+def learn_one(levels: Records, arena: Arena, tickets: Records, actual: float) -> bool:
+    """False for a bad label."""
+    if not _is_usable_label(levels, actual):
         return False
-    _learn_levels(stream, stream.tickets, actual)
+    _learn_levels(levels, arena, tickets, actual)
     return True
 
 
 @entry_kernel
 def run_batch(
-    stream: Stream,
+    levels: Records,
+    arena: Arena,
     forecasts: Records,
     actuals: Floats,
     queue: Records,
@@ -63,38 +59,37 @@ def run_batch(
     """
     waiting = len(actuals) - len(forecasts)
     for row in range(len(forecasts)):
-        if not (
-            is_usable_forecast(forecasts[row]) and _is_usable_label(stream, actuals[waiting + row])
-        ):
+        actual = actuals[waiting + row]
+        if not (is_usable_forecast(forecasts[row]) and _is_usable_label(levels, actual)):
             return row
     learned, head, tail = 0, 0, waiting
     for row in range(len(forecasts)):
         tickets = queue[tail]
-        _issue_levels(stream, forecasts[row], tickets)
+        _issue_levels(levels, forecasts[row], tickets)
         for level in range(len(tickets)):
             lower[row, level], upper[row, level] = tickets[level].lower, tickets[level].upper
         tail = tail + 1 if tail + 1 < len(queue) else 0
         while waiting + row - learned >= delay:
-            _learn_levels(stream, queue[head], actuals[learned])
+            _learn_levels(levels, arena, queue[head], actuals[learned])
             head = head + 1 if head + 1 < len(queue) else 0
             learned += 1
     return -1
 
 
 @kernel
-def _is_usable_label(stream: Stream, actual: float) -> bool:
-    return is_usable(actual) and is_possible(stream.plans[0], actual)
+def _is_usable_label(levels: Records, actual: float) -> bool:
+    return is_usable(actual) and is_possible(levels[0].plan, actual)
 
 
 @kernel
-def _issue_levels(stream: Stream, forecast: Record, tickets: Records) -> None:
-    for level in range(len(tickets)):
-        issue(stream.plans[level], stream.lanes[level], forecast, tickets[level])
-    if len(tickets) > 1:
-        nest(stream.plans, tickets)
+def _issue_levels(levels: Records, forecast: Record, tickets: Records) -> None:
+    for level in range(len(levels)):
+        issue(levels[level].plan, levels[level].lane, forecast, tickets[level])
+    if len(levels) > 1:
+        nest(levels["plan"], tickets)
 
 
 @kernel
-def _learn_levels(stream: Stream, tickets: Records, actual: float) -> None:
-    for level in range(len(tickets)):
-        learn(stream.plans[level], stream.lanes[level], stream.arena, tickets[level], actual)
+def _learn_levels(levels: Records, arena: Arena, tickets: Records, actual: float) -> None:
+    for level in range(len(levels)):
+        learn(levels[level].plan, levels[level].lane, arena, tickets[level], actual)

@@ -17,7 +17,7 @@ ENTRY = record_type(
     actual="f8",  # of an early label
     ticket_row="i4",  # of a waiting prediction
     key_slot="i4",
-    is_labelled="?",
+    is_labelled="i8",
 )
 JOIN_HEAD = record_type(
     max_wait="i8",
