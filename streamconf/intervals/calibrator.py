@@ -20,7 +20,14 @@ from streamconf.intervals.settings import (
     MAX_MAGNITUDE,
     IntervalSettings,
 )
-from streamconf.intervals.stream import LEVEL, issue_one, learn_one, reset_levels, run_batch
+from streamconf.intervals.stream import (
+    LEVEL,
+    issue_one,
+    issue_point,
+    learn_one,
+    reset_levels,
+    run_batch,
+)
 from streamconf.intervals.window import new_arena, nodes_for_window
 from streamconf.settings import load_settings
 
@@ -87,12 +94,16 @@ class Calibrator:
         self._ticket_view = memoryview(bytearray(levels * TICKET.itemsize))
         self._tickets = np.frombuffer(self._ticket_view, TICKET)  # those of the event at hand
         self._issue = specialise(issue_one, self._levels, self._tickets, 0.0, 0.0, 0.0, 0.0)
+        self._issue_point = specialise(issue_point, self._levels, self._tickets, 0.0)
         self._learn = specialise(learn_one, self._levels, self._arena, self._tickets, 0.0)
         self._delayed_tickets = np.zeros((0, levels), TICKET)
         self._delayed_actuals: Floats = np.zeros(0)
 
     def predict_interval(
-        self, prediction: float, scale: float = 1.0, quantiles: tuple[float, float] | None = None
+        self,
+        prediction: float,
+        scale: float | None = None,
+        quantiles: tuple[float, float] | None = None,
     ) -> Interval:
         """The interval for a prediction. It is infinite while there are too few labels.
 
@@ -100,10 +111,16 @@ class Calibrator:
             scale: The model's own estimate of how far off it is. Widths follow it.
             quantiles: The model's own low and high quantile. Both are moved until they cover.
         """
-        low, high = (prediction, prediction) if quantiles is None else quantiles
-        lower, upper = self._issue(self._levels, self._tickets, prediction, low, high, scale)
+        if scale is None and quantiles is None:
+            lower, upper = self._issue_point(self._levels, self._tickets, prediction)
+        else:
+            low, high = (prediction, prediction) if quantiles is None else quantiles
+            scale = 1.0 if scale is None else scale
+            lower, upper = self._issue(self._levels, self._tickets, prediction, low, high, scale)
         if lower != lower:
-            raise InputError(_forecast_problem(prediction, scale, quantiles))
+            raise InputError(
+                _forecast_problem(prediction, 1.0 if scale is None else scale, quantiles)
+            )
         if self._has_one_level:
             return Interval(prediction, lower, upper, self._ticket_view.tobytes())
         tickets = self._tickets
@@ -166,8 +183,7 @@ class Calibrator:
     def flush(self) -> None:
         """Learn now from the labels that a delayed `run` left on their way."""
         for tickets, actual in zip(self._delayed_tickets, self._delayed_actuals, strict=True):
-            self._tickets[:] = tickets
-            self._learn(self._levels, self._arena, self._tickets, actual)
+            self._learn(self._levels, self._arena, tickets, actual)
         self._delayed_tickets = self._delayed_tickets[:0]
         self._delayed_actuals = self._delayed_actuals[:0]
 

@@ -33,6 +33,11 @@ def issue_one(
 
 
 @entry_kernel
+def issue_point(levels: Records, tickets: Records, prediction: float) -> tuple[float, float]:
+    return issue_one(levels, tickets, prediction, prediction, prediction, 1.0)
+
+
+@entry_kernel
 def learn_one(levels: Records, arena: Arena, tickets: Records, actual: float) -> bool:
     """False for a bad label."""
     if not _is_usable_label(levels, actual):
