@@ -1,0 +1,26 @@
+"""The `streamconf` command. Commands import what they need when run, so that it starts fast."""
+
+import sys
+
+import typer
+
+from streamconf.errors import StreamconfError
+from streamconf_connectors.cli.replay import demo, replay
+from streamconf_connectors.cli.serve import serve
+
+app = typer.Typer(
+    help="Calibrated prediction intervals for regression models in production.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+for command in (demo, replay, serve):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        app()
+    except (StreamconfError, OSError) as error:
+        sys.exit(f"streamconf: {error}")
