@@ -1,0 +1,102 @@
+"""`streamconf replay` beside a pandas script with a river jackknife for each key.
+
+Usage: python benchmarks/replay.py [--rows 3000000] [--keys 1000] [--rounds 1] [--no-peer]
+Both are timed as whole processes, from a CSV file to a CSV file, with labels that come late.
+"""
+
+import argparse
+import os
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+MAX_DELAY_SECONDS = 7_200
+
+
+def write_log(path, rows, keys):
+    import duckdb
+
+    def moment(seconds):
+        return f"strftime(epoch_ms(1000 * (1600000000 + {seconds})), '%Y-%m-%dT%H:%M:%SZ')"
+
+    def uniform(seed):
+        return f"(hash(range * 4 + {seed}) / 2 ** 64)"
+
+    duckdb.execute(f"""COPY (
+        SELECT range AS id, 'store-' || hash(range * 4) % {keys} AS key, {moment("range")} AS time,
+            {moment(f"range + ({uniform(1)} * {MAX_DELAY_SECONDS})::BIGINT")} AS label_time,
+            round(100 * {uniform(2)}, 2) AS prediction,
+            round(prediction + tan(3 * ({uniform(3)} - 0.5)), 2) AS actual
+        FROM range({rows})) TO '{path}'""")
+
+
+def peer(log, out):
+    from collections import defaultdict
+
+    import numpy as np
+    import pandas as pd
+    from river import conf
+
+    from intervals import GivenPrediction
+
+    frame = pd.read_csv(log)
+    rows = len(frame)
+    arrivals = pd.to_datetime(pd.concat([frame.time, frame.label_time]), format="ISO8601")
+    models = defaultdict(lambda: conf.RegressionJackknife(GivenPrediction(), 0.9, window_size=500))
+    keys, predictions, actuals = (frame[name].tolist() for name in ("key", "prediction", "actual"))
+    lower, upper = [0.0] * rows, [0.0] * rows
+    for event in np.argsort(arrivals.to_numpy("datetime64[ms]"), kind="stable").tolist():
+        if event < rows:
+            interval = models[keys[event]].predict_one(predictions[event], with_interval=True)
+            lower[event], upper[event] = interval.lower, interval.upper
+        else:
+            models[keys[event - rows]].learn_one(predictions[event - rows], actuals[event - rows])
+    frame.drop(columns="label_time").assign(lower=lower, upper=upper).to_csv(out, index=False)
+
+
+def measure(*command):
+    """Seconds on the clock, seconds of CPU, and peak memory in MB."""
+    start = time.perf_counter()
+    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+    child = os.posix_spawn(command[0], list(map(str, command)), os.environ, file_actions=quiet)
+    _, status, usage = os.wait4(child, 0)
+    if status:
+        raise SystemExit(f"failed: {command}")
+    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes
+
+
+def call(function, *arguments):
+    """A command for a function of this file. A child's peak memory starts from its parent's."""
+    program = f"import sys; sys.path[0] = {str(Path(__file__).parent)!r}; import replay"
+    return sys.executable, "-c", f"{program}; replay.{function.__name__}(*{arguments!r})"
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=3_000_000)
+    parser.add_argument("--keys", type=int, default=1_000)
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--no-peer", action="store_true")
+    options = parser.parse_args()
+    streamconf = Path(sys.executable).with_name("streamconf")
+    with tempfile.TemporaryDirectory() as folder:
+        log = f"{folder}/log.csv"
+        measure(*call(write_log, log, options.rows, options.keys))
+        measure(streamconf, "demo", "--out", folder)  # compiles, if that is still to do
+        flags = "--prediction prediction --actual actual --id id --key key --time time"
+        flags += " --label-time label_time"
+        commands = {"streamconf": (streamconf, "replay", log, *flags.split(), "--out", folder)}
+        if not options.no_peer:
+            commands["pandas and river"] = call(peer, log, f"{folder}/peer.csv")
+        rounds = [[measure(*each) for each in commands.values()] for _ in range(options.rounds)]
+    best = [min(runs) for runs in zip(*rounds, strict=True)]
+    print(f"| {options.rows:,} rows, {options.keys:,} keys | Seconds | CPU seconds | MB | Ratio |")
+    print("| --- | --- | --- | --- | --- |")
+    for name, (wall, cpu, megabytes) in zip(commands, best, strict=True):
+        print(f"| {name} | {wall:.1f} | {cpu:.1f} | {megabytes:,.0f} | {wall / best[0][0]:.1f} |")
+
+
+if __name__ == "__main__":
+    main()

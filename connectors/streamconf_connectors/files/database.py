@@ -1,0 +1,58 @@
+"""A private DuckDB database that spills to disk, and the quoting of what goes into its SQL."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import duckdb
+
+from streamconf.errors import InputError
+
+Database: TypeAlias = duckdb.DuckDBPyConnection
+
+MEMORY_LIMIT = "1GB"
+MAX_THREADS = 4  # each needs its own share of the memory limit
+
+
+@contextmanager
+def open_database(scratch: Path) -> Iterator[Database]:
+    config: dict[str, Any] = {
+        "autoinstall_known_extensions": False,
+        "autoload_known_extensions": False,
+        "memory_limit": MEMORY_LIMIT,
+        "temp_directory": str(scratch / "spill"),
+    }
+    with closing(duckdb.connect(config=config)) as database:
+        (threads,) = one_row(database, "SELECT current_setting('threads')")
+        database.execute(f"SET threads = {min(threads, MAX_THREADS)}")
+        database.execute("SET TimeZone = 'UTC'; SET Calendar = 'gregorian'")
+        database.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+        try:
+            yield database
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+            raise InputError(first_line(error)) from None
+
+
+def one_row(database: Database, query: str) -> tuple[Any, ...]:
+    [row] = database.execute(query).fetchall()
+    return tuple(row)
+
+
+def first_line(error: Exception) -> str:
+    """DuckDB goes on to quote the SQL, which the user did not write."""
+    return str(error).partition("\n")[0]
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def file_literal(path: Path) -> str:
+    """A path that DuckDB's readers take as one local file, never as a pattern or a URL."""
+    return literal(glob.escape(str(path.resolve())))

@@ -1,0 +1,63 @@
+"""The files that a replay writes."""
+
+from pathlib import Path
+
+from streamconf.monitor.batch import BASIS_NAMES, Status
+from streamconf_connectors.files.database import Database, identifier, literal, one_row
+from streamconf_connectors.files.output import guarded
+from streamconf_connectors.files.table import Table
+from streamconf_connectors.replay.job import ReplayJob
+
+INTERVALS = "intervals.csv"
+ALERTS = "alerts.jsonl"
+MODEL_SETS = "model_sets.jsonl"
+REJECTED = "rejected.jsonl"
+REPORT = "report.html"
+OUTPUTS = (INTERVALS, ALERTS, MODEL_SETS, REJECTED, REPORT)
+
+
+def write_intervals(database: Database, job: ReplayJob, path: Path) -> None:
+    text = str if job.verbatim else guarded
+    columns = {
+        "id": text("id") if job.id else "row",
+        "key": text("key"),
+        "time": _iso_time(database),
+        "model": text(literal(job.model)),
+        "prediction": "prediction",
+        "lower": "lower_0",
+        "upper": "upper_0",
+        "actual": "actual",
+        "basis": f"[{', '.join(map(literal, BASIS_NAMES))}][basis_0 + 1]",
+    }
+    if len(job.settings.levels) > 1:
+        for index, level in enumerate(job.settings.levels):
+            columns |= {f"{side}_{level}": f"{side}_{index}" for side in ("lower", "upper")}
+    selected = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())
+    database.execute(
+        f"COPY (SELECT {selected} FROM intervals) TO {literal(str(path))} (FORMAT csv)"
+    )
+
+
+def create_rejections(table: Table) -> None:
+    """Make `rejections`: what was turned away by the reader, the checks of rows, or the engine."""
+    faults = [status for status in Status if status != Status.ACCEPTED]
+    reasons = (f"({each.value}, {literal(each.reason)}, {literal(each.detail)})" for each in faults)
+    table.database.execute(f"""
+        CREATE TABLE rejections AS
+        SELECT reason, detail, if(is_label, 'label', 'row') AS rejected, row, NULL::BIGINT AS line,
+            {table.original()} AS original
+        FROM rejected JOIN source ON source.rowid + 1 = row
+            JOIN (VALUES {", ".join(reasons)}) reasons (fault, reason, detail) USING (fault)
+        UNION ALL
+        SELECT 'malformed', detail, 'row', NULL, line, to_json(original) FROM malformed
+        ORDER BY row, line
+    """)
+
+
+def write_rejections(database: Database, path: Path) -> None:
+    database.execute(f"COPY rejections TO {literal(str(path))} (FORMAT json)")
+
+
+def _iso_time(database: Database) -> str:
+    (has_millis,) = one_row(database, "SELECT bool_or(time % 1000 <> 0) FROM intervals")
+    return f"strftime(epoch_ms(time), '%Y-%m-%dT%H:%M:%S{'.%g' if has_millis else ''}Z')"

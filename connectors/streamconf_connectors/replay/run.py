@@ -1,0 +1,53 @@
+"""The steps of a replay, in order."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from streamconf.errors import InputError
+from streamconf.monitor.engine import Monitor
+from streamconf_connectors.files.database import one_row, open_database
+from streamconf_connectors.files.output import staged_outputs
+from streamconf_connectors.files.reader import read_table
+from streamconf_connectors.files.table import Table
+from streamconf_connectors.replay import outputs
+from streamconf_connectors.replay.events import create_events, run_events
+from streamconf_connectors.replay.job import ReplayJob
+from streamconf_connectors.replay.rows import create_rows
+from streamconf_connectors.replay.summary import Summary, count_labels, count_rejections, summarise
+from streamconf_connectors.report.replay import replay_report
+
+
+def run_replay(job: ReplayJob, progress: Callable[[str, float], None]) -> Summary:
+    """Write all the outputs, or none. `progress` gets the step's name and the share done."""
+    with (
+        staged_outputs(job.out, outputs.OUTPUTS, job.file) as scratch,
+        open_database(scratch) as database,
+    ):
+        progress("Reading", 0)
+        table = read_table(database, job.file, job.columns, scratch, job.encoding)
+        create_rows(table, job)
+        labels = count_labels(database, job)
+        progress("Sorting", 0.25)
+        create_events(database, job)
+        _require_events(table)
+        progress("Starting (a first run also compiles)", 0.4)
+        monitor = Monitor(**msgspec.structs.asdict(job.settings))
+        for done in run_events(database, job, monitor):
+            progress("Replaying", 0.4 + 0.4 * done)
+        progress("Writing", 0.8)
+        outputs.write_intervals(database, job, scratch / outputs.INTERVALS)
+        outputs.create_rejections(table)
+        outputs.write_rejections(database, scratch / outputs.REJECTED)
+        (scratch / outputs.ALERTS).touch()
+        (scratch / outputs.MODEL_SETS).touch()
+        summary = summarise(database, job, monitor, labels)
+        (scratch / outputs.REPORT).write_text(replay_report(database, summary), encoding="utf-8")
+    return summary
+
+
+def _require_events(table: Table) -> None:
+    if one_row(table.database, "SELECT count(*) FROM events") == (0,):
+        outputs.create_rejections(table)
+        commonest = count_rejections(table.database)[0]
+        raise InputError(f"every row was rejected: {commonest.detail}. See {commonest.example}")

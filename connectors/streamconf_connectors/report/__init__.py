@@ -1,0 +1,1 @@
+"""Reports: each is one HTML file that needs no network."""
