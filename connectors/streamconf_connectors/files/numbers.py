@@ -67,5 +67,6 @@ def _is_spelled_with(column: Column, mark: str) -> str:
 
 
 def _tidy(column: Column) -> str:
-    """With a plain minus sign, and plain spaces for the marks that only ever group thousands."""
-    return f"trim(translate({column.text}, '\u2212\u00a0\u202f\u2019''', '-    '))"
+    """With plain spaces for marks that only ever group thousands, and -5 for (5) or 5-."""
+    plain = f"trim(translate({column.text}, '\u2212\u00a0\u202f\u2019''', '-    '))"
+    return rf"regexp_replace({plain}, '^\((.+)\)$|^(.+)-$', '-\1\2')"

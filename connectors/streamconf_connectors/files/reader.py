@@ -73,11 +73,10 @@ def _read_json_lines(database: Database, text: TextIO, wanted: Sequence[str], co
     database.execute(f"""
         CREATE TABLE lines AS SELECT *, CASE WHEN json_valid(text) THEN
             CASE WHEN starts_with(ltrim(text, ' \t'), '{{') THEN json_keys(text) END END AS names
-        FROM {_scan(text, copy, ["text"], separator="", quote="")};
-        INSERT INTO malformed SELECT rowid + 1, 'not a JSON object on one line',
-            left(text, {_MAX_ORIGINAL_LENGTH}) FROM lines WHERE names IS NULL AND trim(text) <> ''
+        FROM {_scan(text, copy, ["text"], separator="", quote="")}
     """)
     _collect_malformed(database, 0, "")
+    _collect_non_objects(database)
     found = database.execute("SELECT DISTINCT unnest(names) FROM lines ORDER BY 1").fetchall()
     if not found:
         raise InputError("the file is not JSON Lines: no line holds one whole JSON object")
@@ -144,3 +143,17 @@ def _collect_malformed(database: Database, lines_above: int, separator: str) -> 
     [(line,)] = database.execute(f"{swallowing} AND contains(detail, 'quote')").fetchall()
     if line is not None:
         raise InputError(f"line {line} opens a quote that takes in the rows below it: close it")
+
+
+def _collect_non_objects(database: Database) -> None:
+    # Lines that are already malformed are not in `lines`, so they shift the numbers after them.
+    database.execute(f"""
+        INSERT INTO malformed
+        SELECT place + 1 + coalesce(skipped, 0), 'not a JSON object on one line',
+            left(text, {_MAX_ORIGINAL_LENGTH})
+        FROM (SELECT rowid AS place, text FROM lines WHERE names IS NULL AND trim(text) <> '')
+        ASOF LEFT JOIN (
+            SELECT line - rank AS place, max(rank) AS skipped
+            FROM (SELECT line, row_number() OVER (ORDER BY line) AS rank FROM malformed)
+            GROUP BY ALL) USING (place)
+    """)

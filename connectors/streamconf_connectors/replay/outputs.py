@@ -40,8 +40,12 @@ def write_intervals(database: Database, job: ReplayJob, path: Path) -> None:
 
 def create_rejections(table: Table) -> None:
     """Make `rejections`: what was turned away by the reader, the checks of rows, or the engine."""
-    faults = [status for status in Status if status != Status.ACCEPTED]
-    reasons = (f"({each.value}, {literal(each.reason)}, {literal(each.detail)})" for each in faults)
+    details = {status: status.detail for status in Status if status != Status.ACCEPTED}
+    details[Status.BAD_TIME] = "the time is blank or cannot be read: see --time-format"
+    reasons = (
+        f"({status.value}, {literal(status.reason)}, {literal(detail)})"
+        for status, detail in details.items()
+    )
     table.database.execute(f"""
         CREATE TABLE rejections AS
         SELECT reason, detail, if(is_label, 'label', 'row') AS rejected, row, NULL::BIGINT AS line,
