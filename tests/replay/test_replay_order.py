@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import pytest
 
 from streamconf import Label, Monitor, Prediction
@@ -117,3 +118,12 @@ def test_a_label_dated_before_its_prediction_stays_out_of_its_own_interval(repla
     run = replay(log, "--time t --label-time lt --confidence-level 0.5 --window 1")
     assert run.column("upper") == ["inf", "1.0", "500.0"]
     assert "Labels dated before their prediction" in run.printed
+
+
+def test_a_file_that_takes_several_threads_stays_in_order(replay):
+    """Each error is its row's number, so with a window of 1 a bound names the row before it."""
+    count = 300_000
+    log = "id,k,p,y\n" + "".join(f"{row},a,0,{row}\n" for row in range(count))
+    run = replay(log, "--id id --key k --window 1 --confidence-level 0.5")
+    columns = np.loadtxt(run.out / "intervals.csv", delimiter=",", skiprows=2, usecols=(0, 6))
+    np.testing.assert_array_equal(columns.T, [np.arange(1, count), np.arange(count - 1)])

@@ -33,9 +33,9 @@ def write_intervals(database: Database, job: ReplayJob, path: Path) -> None:
         for index, level in enumerate(job.settings.levels):
             columns |= {f"{side}_{level}": f"{side}_{index}" for side in ("lower", "upper")}
     selected = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())
-    database.execute(
-        f"COPY (SELECT {selected} FROM intervals) TO {literal(str(path))} (FORMAT csv)"
-    )
+    # DuckDB may plan the guards as joins, which do not keep the table's order.
+    rows = f"SELECT {selected} FROM intervals ORDER BY rowid"
+    database.execute(f"COPY ({rows}) TO {literal(str(path))} (FORMAT csv)")
 
 
 def create_rejections(table: Table) -> None:
