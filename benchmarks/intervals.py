@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+from conformalopt import ConformalPredictor
 from river import base, conf
 
 from streamconf import Calibrator
@@ -54,6 +55,19 @@ def river_per_event(window, pairs):
     return work
 
 
+def conformalopt_per_event(pairs):
+    predictor = ConformalPredictor(alpha=0.1)
+    warm_up = stream(100, seed=1)
+    predictor.fit(np.abs(warm_up[1] - warm_up[0]))
+
+    def work():
+        for prediction, actual in pairs:
+            radius = predictor.predict()
+            predictor.step(radius, abs(actual - prediction))
+
+    return work
+
+
 def ours_in_batch(method, window, predictions, actuals):
     return partial(Calibrator(method=method, window=window).run, predictions, actuals)
 
@@ -86,6 +100,12 @@ def main():
             "pandas rolling quantile",
             partial(pandas_in_batch, window, *arrays),
         )
+    peer = "conformalopt", partial(conformalopt_per_event, pairs)
+    compare(
+        "adaptive, per event", len(pairs), partial(ours_per_event, "adaptive", 500, pairs), *peer
+    )
+    in_batch = partial(ours_in_batch, "adaptive", 500, *stream(len(pairs), seed=0))
+    compare("adaptive, `run`", len(pairs), in_batch, *peer)
 
 
 if __name__ == "__main__":

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 from streamconf import snapshots
 from streamconf.compiled import Floats, resized, specialise
 from streamconf.errors import InputError
-from streamconf.intervals.lane import FORECAST, TICKET
-from streamconf.intervals.plan import make_plans
+from streamconf.intervals.plan import make_plans, nodes_for_plans
 from streamconf.intervals.settings import (
+    DEFAULT_ACI_STEP,
     DEFAULT_LEVEL,
     DEFAULT_METHOD,
     DEFAULT_WINDOW,
@@ -28,7 +28,8 @@ from streamconf.intervals.stream import (
     reset_levels,
     run_batch,
 )
-from streamconf.intervals.window import new_arena, nodes_for_window
+from streamconf.intervals.ticket import FORECAST, TICKET
+from streamconf.intervals.window import new_arena
 from streamconf.settings import load_settings
 
 
@@ -42,6 +43,10 @@ class Interval(msgspec.Struct, frozen=True, gc=False):
     lower: Any
     upper: Any
     ticket: bytes
+
+    def __contains__(self, actual: float) -> bool:
+        """With several levels, whether the widest covers."""
+        return bool(np.min(self.lower) <= actual <= np.max(self.upper))
 
     def __repr__(self) -> str:
         return f"Interval(prediction={self.prediction}, lower={self.lower}, upper={self.upper})"
@@ -58,7 +63,9 @@ class Calibrator:
 
     Args:
         confidence_level: The share of labels to cover. A list gives nested intervals.
-        method: "split" is the conformal quantile of the last `window` absolute errors.
+        method: "adaptive" follows drift, bias and changing spread. "split" is the conformal
+            quantile of the last `window` absolute errors. "aci" moves that quantile's level after
+            each label, by `aci_step` (Gibbs and Candès, 2021).
         window: How many recent labels the quantile is taken from.
         side: "both", or the one bound to give: "lower" or "upper".
         minimum, maximum: Limits that the target cannot pass. Bounds are cut to them.
@@ -73,6 +80,7 @@ class Calibrator:
         side: str = "both",
         minimum: float | None = None,
         maximum: float | None = None,
+        aci_step: float = DEFAULT_ACI_STEP,
     ) -> None:
         self.settings = load_settings(
             IntervalSettings,
@@ -83,6 +91,7 @@ class Calibrator:
                 "side": side,
                 "minimum": minimum,
                 "maximum": maximum,
+                "aci_step": aci_step,
             },
         )
         levels = len(self.settings.levels)
@@ -90,7 +99,7 @@ class Calibrator:
         self._levels = np.zeros(levels, LEVEL)
         self._levels["plan"] = make_plans(self.settings)
         reset_levels(self._levels)
-        self._arena = new_arena(levels * nodes_for_window(self.settings.window))
+        self._arena = new_arena(nodes_for_plans(self._levels["plan"]))
         self._ticket_view = memoryview(bytearray(levels * TICKET.itemsize))
         self._tickets = np.frombuffer(self._ticket_view, TICKET)  # those of the event at hand
         self._issue = specialise(issue_one, self._levels, self._tickets, 0.0, 0.0, 0.0, 0.0)
@@ -189,8 +198,10 @@ class Calibrator:
 
     def snapshot(self) -> bytes:
         """All state, as data only. `restore` continues from it bit for bit."""
+        learners = self._levels["learner"]
         arrays = {
             "lanes": self._levels["lane"],
+            "learners": learners if learners["history"]["labels"].any() else learners[:0],
             "nodes": self._arena.nodes[: self._arena.use["used"][0]],
             "delayed_tickets": self._delayed_tickets,
             "delayed_actuals": self._delayed_actuals,
@@ -202,6 +213,7 @@ class Calibrator:
         facts, arrays = snapshots.unpack("Calibrator", snapshot)
         calibrator = cls(**facts["settings"])
         calibrator._levels["lane"] = arrays["lanes"]
+        calibrator._levels["learner"] = resized(arrays["learners"], len(arrays["lanes"]))
         arena, used = calibrator._arena, len(arrays["nodes"])
         arena.nodes[:used], arena.use["used"] = arrays["nodes"], used
         calibrator._delayed_tickets = arrays["delayed_tickets"].astype(TICKET)

@@ -1,13 +1,15 @@
 """Interval settings in the form that kernels read: one plan for each confidence level."""
 
+import math
 from fractions import Fraction
 
 import numpy as np
 
 from streamconf.compiled import Record, Records, kernel, record_type
 from streamconf.intervals.settings import MAX_MAGNITUDE, METHODS, IntervalSettings
+from streamconf.intervals.window import nodes_for_window
 
-SPLIT = METHODS.index("split")
+ADAPTIVE, ACI = METHODS.index("adaptive"), METHODS.index("aci")
 
 PLAN = record_type(
     method="i8",
@@ -18,8 +20,10 @@ PLAN = record_type(
     tail="f8",  # that share for each bounded side
     has_lower="i8",
     has_upper="i8",
+    sides="i8",
     minimum="f8",
     maximum="f8",
+    aci_step="f8",
 )
 
 
@@ -30,14 +34,22 @@ def make_plans(settings: IntervalSettings) -> Records:
         exact = Fraction(level).limit_denominator(10**9)
         plan["level_numerator"], plan["level_denominator"] = exact.as_integer_ratio()
         plan["alpha"] = float(1 - exact)
-    plans["method"] = METHODS.index(settings.method)
-    plans["window"] = settings.window
+        # The default method has nothing to tune, so it keeps as many scores as the level needs.
+        needed = math.ceil(exact / (1 - exact)) if settings.method == "adaptive" else 1
+        plan["window"] = max(settings.window, needed)
+    plans["method"], plans["aci_step"] = METHODS.index(settings.method), settings.aci_step
     plans["has_lower"] = settings.side != "upper"
     plans["has_upper"] = settings.side != "lower"
-    plans["tail"] = plans["alpha"] / (plans["has_lower"] + plans["has_upper"])
+    plans["sides"] = plans["has_lower"] + plans["has_upper"]
+    plans["tail"] = plans["alpha"] / plans["sides"]
     plans["minimum"] = -np.inf if settings.minimum is None else settings.minimum
     plans["maximum"] = np.inf if settings.maximum is None else settings.maximum
     return plans
+
+
+def nodes_for_plans(plans: Records) -> int:
+    """The most nodes that one stream's windows take from an arena."""
+    return sum(map(nodes_for_window, plans["window"].tolist()))
 
 
 @kernel

@@ -5,11 +5,12 @@ import msgspec
 from streamconf.errors import SettingsError
 from streamconf.settings import require_choice, require_level, require_range
 
-METHODS = ("split",)
+METHODS = ("adaptive", "split", "aci")
 SIDES = ("both", "lower", "upper")
-DEFAULT_METHOD = "split"
+DEFAULT_METHOD = "adaptive"
 DEFAULT_LEVEL = 0.9
 DEFAULT_WINDOW = 500
+DEFAULT_ACI_STEP = 0.005
 MAX_LEVELS = 9
 MAX_WINDOW = 10_000_000
 MAX_MAGNITUDE = 1e100
@@ -23,11 +24,13 @@ class IntervalSettings(msgspec.Struct, frozen=True, kw_only=True):
     side: str = "both"
     minimum: float | None = None
     maximum: float | None = None
+    aci_step: float = DEFAULT_ACI_STEP
 
     def __post_init__(self) -> None:
         require_choice("method", self.method, METHODS)
         require_choice("side", self.side, SIDES)
         require_range("window", self.window, 1, MAX_WINDOW)
+        require_range("aci_step", self.aci_step, 0, 1)
         require_range("the number of confidence levels", len(self.levels), 1, MAX_LEVELS)
         for level in self.levels:
             require_level("confidence_level", level)

@@ -4,11 +4,13 @@ Each array passed from Python costs about as much as an event, so the per-event 
 """
 
 from streamconf.compiled import Floats, Record, Records, entry_kernel, kernel, record_type
-from streamconf.intervals.lane import LANE, is_usable_forecast, issue, learn, nest, reset_lane
+from streamconf.intervals.adaptive.learner import LEARNER
+from streamconf.intervals.lane import LANE, issue, learn, reset_lane
 from streamconf.intervals.plan import PLAN, is_possible, is_usable
+from streamconf.intervals.ticket import is_usable_forecast, nest
 from streamconf.intervals.window import Arena
 
-LEVEL = record_type(plan=PLAN, lane=LANE)
+LEVEL = record_type(plan=PLAN, lane=LANE, learner=LEARNER)
 NOT_A_BOUND = float("nan")
 
 
@@ -88,13 +90,15 @@ def _is_usable_label(levels: Records, actual: float) -> bool:
 
 @kernel
 def _issue_levels(levels: Records, forecast: Record, tickets: Records) -> None:
-    for level in range(len(levels)):
-        issue(levels[level].plan, levels[level].lane, forecast, tickets[level])
+    for index in range(len(levels)):
+        level = levels[index]
+        issue(level.plan, level.lane, level.learner, forecast, tickets[index])
     if len(levels) > 1:
         nest(levels["plan"], tickets)
 
 
 @kernel
 def _learn_levels(levels: Records, arena: Arena, tickets: Records, actual: float) -> None:
-    for level in range(len(levels)):
-        learn(levels[level].plan, levels[level].lane, arena, tickets[level], actual)
+    for index in range(len(levels)):
+        level = levels[index]
+        learn(level.plan, level.lane, level.learner, arena, tickets[index], actual)

@@ -8,8 +8,8 @@ import numpy as np
 import xxhash
 
 from streamconf.compiled import Floats, Records, record_type
-from streamconf.intervals.lane import FORECAST
 from streamconf.intervals.settings import MAX_MAGNITUDE
+from streamconf.intervals.ticket import FORECAST
 from streamconf.monitor.settings import MAX_ID_LENGTH, MAX_KEY_LENGTH
 
 NO_TIME = -(2**62)

@@ -3,16 +3,20 @@
 from typing import NamedTuple
 
 from streamconf.compiled import Record, Records, kernel, record_type
-from streamconf.intervals.lane import interval_score, interval_width, reset_lane
+from streamconf.intervals.lane import LANE, is_warm, reset_lane
+from streamconf.intervals.plan import ADAPTIVE
+from streamconf.intervals.ticket import interval_score, interval_width
 from streamconf.intervals.window import Arena
 from streamconf.monitor.table import NONE, Table, add, find, move_to_back, remove
 
 WHOLE_STREAM = NONE
 IN_USE = 1  # the queue of keys, least recently used first
 KEY_QUEUES = 2
+BLANK_LEARNER = 0  # never written: it stands in until a lane is warm
 
 KEY = record_type(waiting="i8")
-KEYS_HEAD = record_type(max_keys="i8", key_nodes="i8", evicted="i8", refused="i8")
+CELL = record_type(lane=LANE, learner="i8")
+KEYS_HEAD = record_type(max_keys="i8", key_nodes="i8", learners="i8", evicted="i8", refused="i8")
 TALLY = record_type(
     predictions="i8",
     pooled="i8",
@@ -29,9 +33,10 @@ TALLY = record_type(
 class Keys(NamedTuple):
     head: Records
     table: Table
-    rows: Records  # this and the next two go by key slot
-    lanes: Records  # a column for each level
-    tallies: Records  # a column for each level
+    rows: Records  # by key slot
+    cells: Records  # a row for each key slot, a column for each level
+    tallies: Records  # the same
+    learners: Records
     arena: Arena
 
 
@@ -59,12 +64,22 @@ def find_or_admit(keys: Keys, digest: Record, outcome: Record) -> int:
 
 @kernel
 def reset_key(keys: Keys, slot: int) -> None:
-    for level in range(keys.lanes.shape[1]):
-        reset_lane(keys.lanes[slot, level])
+    for level in range(keys.cells.shape[1]):
+        cell = keys.cells[slot, level]
+        reset_lane(cell.lane)
+        keys.learners[cell.learner] = keys.learners[BLANK_LEARNER]
         tally = keys.tallies[slot, level]
         tally.predictions = tally.pooled = tally.unbounded = tally.labels = 0
         tally.missed_below = tally.missed_above = tally.bounded_labels = 0
         tally.width_sum = tally.score_sum = 0.0
+
+
+@kernel
+def equip(plan: Record, keys: Keys, cell: Record) -> None:
+    """Give a lane its learner once it is warm."""
+    if cell.learner == BLANK_LEARNER and plan.method == ADAPTIVE and is_warm(cell.lane):
+        cell.learner = keys.head[0].learners
+        keys.head[0].learners += 1
 
 
 @kernel

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from streamconf.compiled import Record, Records, entry_kernel, kernel
-from streamconf.intervals.lane import borrow, is_usable_forecast, is_warm, issue, learn, nest
+from streamconf.intervals.lane import is_warm, issue, learn, note_score, observe
 from streamconf.intervals.plan import is_possible, is_usable
+from streamconf.intervals.ticket import is_usable_forecast, nest
 from streamconf.monitor.batch import Basis, Outcomes, Status
 from streamconf.monitor.join import (
     EARLY,
@@ -21,6 +22,7 @@ from streamconf.monitor.keys import (
     Keys,
     count_label,
     count_prediction,
+    equip,
     find_or_admit,
     reset_key,
 )
@@ -85,6 +87,7 @@ def _has_room_for_any_event(state: State) -> bool:
         and join.head[0].ticket_rows < len(join.tickets)
         # A label can lengthen the windows of its key and of the pool.
         and keys.arena.use[0].used + 2 * keys.head[0].key_nodes <= len(keys.arena.nodes)
+        and keys.head[0].learners + 2 * len(state.plans) <= len(keys.learners)
     )
 
 
@@ -128,10 +131,10 @@ def _admit_prediction(state: State, event: Record, slot: int, key_slot: int) -> 
 def _answer(state: State, key_slot: int, forecast: Record, tickets: Records) -> None:
     plans, keys = state.plans, state.keys
     for level in range(len(plans)):
-        lane = keys.lanes[key_slot, level]
-        issue(plans[level], lane, forecast, tickets[level])
-        if key_slot == WHOLE_STREAM or not is_warm(lane):
-            borrow(plans[level], keys.lanes[WHOLE_STREAM, level], tickets[level])
+        ticket = tickets[level]
+        ticket.is_pooled = key_slot == WHOLE_STREAM or not is_warm(keys.cells[key_slot, level].lane)
+        cell = keys.cells[WHOLE_STREAM if ticket.is_pooled else key_slot, level]
+        issue(plans[level], cell.lane, keys.learners[cell.learner], forecast, ticket)
     nest(plans, tickets)
     for level in range(len(plans)):
         count_prediction(plans[level], keys.tallies[WHOLE_STREAM, level], tickets[level])
@@ -155,10 +158,25 @@ def _score(state: State, slot: int) -> None:
     plans, keys, entry = state.plans, state.keys, state.join.entries[slot]
     for level in range(len(plans)):
         plan, ticket = plans[level], state.join.tickets[entry.ticket_row, level]
-        learn(plan, keys.lanes[WHOLE_STREAM, level], keys.arena, ticket, entry.actual)
+        _teach(plan, keys, entry.key_slot, level, ticket, entry.actual)
         count_label(plan, keys.tallies[WHOLE_STREAM, level], ticket, entry.actual)
         if entry.key_slot != WHOLE_STREAM:
-            learn(plan, keys.lanes[entry.key_slot, level], keys.arena, ticket, entry.actual)
             count_label(plan, keys.tallies[entry.key_slot, level], ticket, entry.actual)
     keys.rows[entry.key_slot].waiting -= 1
     finish(state.join, slot)
+
+
+@kernel
+def _teach(
+    plan: Record, keys: Keys, key_slot: int, level: int, ticket: Record, actual: float
+) -> None:
+    """The lane that issued the ticket learns how it did. The other learns the label alone."""
+    own, pool = keys.cells[key_slot, level], keys.cells[WHOLE_STREAM, level]
+    issuer = pool if ticket.is_pooled else own
+    learn(plan, issuer.lane, keys.learners[issuer.learner], keys.arena, ticket, actual)
+    if not ticket.is_pooled:
+        note_score(plan, pool.lane, keys.arena, ticket, actual)
+    elif key_slot != WHOLE_STREAM:
+        observe(plan, own.lane, keys.learners[own.learner], keys.arena, ticket, actual)
+    equip(plan, keys, own)
+    equip(plan, keys, pool)

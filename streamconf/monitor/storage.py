@@ -5,19 +5,20 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamconf.compiled import Records, resized
-from streamconf.intervals.lane import LANE, TICKET
-from streamconf.intervals.plan import make_plans
-from streamconf.intervals.window import new_arena, nodes_for_window
+from streamconf.intervals.adaptive.learner import LEARNER
+from streamconf.intervals.plan import make_plans, nodes_for_plans
+from streamconf.intervals.ticket import TICKET
+from streamconf.intervals.window import new_arena
 from streamconf.monitor.batch import NO_TIME, Status
 from streamconf.monitor.join import ENTRY, ID_QUEUES, JOIN_HEAD, Join
-from streamconf.monitor.keys import KEY, KEY_QUEUES, KEYS_HEAD, TALLY, Keys
+from streamconf.monitor.keys import CELL, KEY, KEY_QUEUES, KEYS_HEAD, TALLY, Keys
 from streamconf.monitor.settings import MonitorSettings
 from streamconf.monitor.step import State, start_stream
 from streamconf.monitor.table import Table, indexed_table, new_table, resized_table, slots_in_use
 
 
 def new_state(settings: MonitorSettings) -> State:
-    levels = len(settings.levels)
+    plans, levels = make_plans(settings), len(settings.levels)
     join = Join(
         head=np.zeros(1, JOIN_HEAD),
         ids=new_table(ID_QUEUES),
@@ -30,13 +31,14 @@ def new_state(settings: MonitorSettings) -> State:
         head=np.zeros(1, KEYS_HEAD),
         table=new_table(KEY_QUEUES),
         rows=np.zeros(1, KEY),
-        lanes=np.zeros((1, levels), LANE),
+        cells=np.zeros((1, levels), CELL),
         tallies=np.zeros((1, levels), TALLY),
+        learners=np.zeros(1, LEARNER),
         arena=new_arena(0),
     )
-    keys.head["key_nodes"] = levels * nodes_for_window(settings.window)
+    keys.head["key_nodes"], keys.head["learners"] = nodes_for_plans(plans), len(keys.learners)
     start_stream(keys)
-    state = State(make_plans(settings), join, keys, np.zeros(len(Status), np.int64))
+    state = State(plans, join, keys, np.zeros(len(Status), np.int64))
     set_limits(state, settings)
     return state
 
@@ -63,9 +65,12 @@ def with_room(state: State) -> State:
         keys = keys._replace(
             table=resized_table(keys.table, size),
             rows=resized(keys.rows, size),
-            lanes=resized(keys.lanes, size),
+            cells=resized(keys.cells, size),
             tallies=resized(keys.tallies, size),
         )
+    needed = int(keys.head["learners"][0]) + 2 * len(state.plans)
+    if needed > len(keys.learners):
+        keys = keys._replace(learners=resized(keys.learners, _grown(needed)))
     used = int(keys.arena.use["used"][0])
     needed = used + 2 * int(keys.head["key_nodes"][0])
     if needed > len(keys.arena.nodes):
@@ -92,7 +97,8 @@ def stored_arrays(state: State) -> dict[str, Records]:
         "keys_head": keys.head,
         **_stored_table("key", keys.table),
         "keys": keys.rows[:key_slots],
-        "lanes": keys.lanes[:key_slots],
+        "cells": keys.cells[:key_slots],
+        "learners": keys.learners[: keys.head["learners"][0]],
         "tallies": keys.tallies[:key_slots],
         "nodes": keys.arena.nodes[: keys.arena.use["used"][0]],
     }
@@ -113,7 +119,8 @@ def loaded_state(settings: MonitorSettings, stored: Mapping[str, Records]) -> St
         head=stored["keys_head"],
         table=_loaded_table("key", stored),
         rows=stored["keys"],
-        lanes=stored["lanes"],
+        cells=stored["cells"],
+        learners=stored["learners"],
         tallies=stored["tallies"],
         arena=arena,
     )

@@ -55,3 +55,21 @@ class KeyedSplit:
             self.misses += error > reach
             self.pool.append(error)
             self.scores[key].append(error)
+
+
+def aci_bounds(errors, level, window, step, delay):
+    """Gibbs and Candès' update, with feedback from each interval issued after the warm-up."""
+    alpha, shift, scores, issued = float(1 - Fraction(str(level))), 0.0, [], []
+    for index in range(len(errors)):
+        recent = sorted(scores[-window:])
+        reach = radius(scores, level, window)
+        is_warm = reach < math.inf
+        if shift:
+            rank = math.ceil((len(recent) + 1) * (1 - alpha - shift))
+            reach = -1 if rank < 1 else [*recent, math.inf][min(rank - 1, len(recent))]
+        issued.append((reach, is_warm))
+        if index >= delay:
+            (reach, is_warm), error = issued[index - delay], abs(errors[index - delay])
+            shift += step * (alpha - (error > reach)) * is_warm
+            scores.append(error)
+    return [(-max(reach, 0), max(reach, 0)) for reach, _ in issued]

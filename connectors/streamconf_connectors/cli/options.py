@@ -18,6 +18,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "side": (str, f"Which bounds to give: {', '.join(SIDES)}."),
     "minimum": (float, "A value that the target cannot go below."),
     "maximum": (float, "A value that the target cannot go above."),
+    "aci_step": (float, "How far each label moves the level, for the method aci."),
     "max_wait": (str, "How long, in event time, a prediction or a label waits for the other."),
     "max_waiting": (int, "Cap on waiting predictions, and on early labels."),
     "max_keys": (int, "Cap on keys with a calibration of their own."),

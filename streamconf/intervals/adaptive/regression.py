@@ -1,0 +1,44 @@
+"""A small, robust, forgetful ridge regression that forecasts the next error."""
+
+from streamconf.compiled import Floats, Record, kernel, record_type
+
+FEATURES = 6
+REGRESSION = record_type(
+    gram=("f8", (FEATURES, FEATURES)),
+    moments=("f8", FEATURES),
+    coefficients=("f8", FEATURES),
+)
+
+_FORGETTING = 0.003
+_RIDGE = 5.0  # in labels: a feature must prove itself over about this many
+_LEVERAGE = 0.03  # how much a row with large features is held back
+
+
+@kernel
+def regress(regression: Record, features: Floats) -> float:
+    total = 0.0
+    for feature in range(FEATURES):
+        total += regression.coefficients[feature] * features[feature]
+    return total
+
+
+@kernel
+def fit_row(
+    regression: Record, features: Floats, error: float, typical: float, residual: float, pace: float
+) -> None:
+    """Add a row with Huber's weight, and take one Gauss-Seidel sweep towards the new solution."""
+    variance = typical * max(typical, abs(residual))
+    for feature in range(FEATURES):
+        variance += _LEVERAGE * features[feature] ** 2
+    if not 1e-300 < variance < 1e300:
+        return
+    kept, weight = 1 - _FORGETTING * pace, 1 / variance
+    gram, moments, coefficients = regression.gram, regression.moments, regression.coefficients
+    for row in range(FEATURES):
+        weighted = weight * features[row]
+        moments[row] = kept * moments[row] + weighted * error
+        unexplained = moments[row] - _RIDGE * coefficients[row]
+        for column in range(FEATURES):
+            gram[row, column] = kept * gram[row, column] + weighted * features[column]
+            unexplained -= gram[row, column] * coefficients[column]
+        coefficients[row] += unexplained * (1 / (gram[row, row] + _RIDGE))

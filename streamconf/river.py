@@ -1,0 +1,102 @@
+"""Intervals for any river regressor."""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+from streamconf.extras import needs_extra
+from streamconf.intervals.calibrator import Calibrator, Interval
+from streamconf.intervals.settings import DEFAULT_LEVEL, DEFAULT_METHOD, DEFAULT_WINDOW
+from streamconf.settings import require_range
+
+with needs_extra("river"):
+    from river import base, linear_model, preprocessing
+
+
+class ConformalRegressor(base.Wrapper[Any], base.Regressor):
+    """Wraps a river regressor, and calibrates intervals on the predictions that it really gave.
+
+    A label may come any time after its prediction. They are matched by `id` if you give one, and
+    else by their features, first come first served.
+
+    >>> from river import dummy, stats
+    >>> model = ConformalRegressor(dummy.StatisticRegressor(stats.Mean()), 0.5, method="split")
+    >>> for hour, label in enumerate([4.0, 6.0, 2.0]):
+    ...     model.learn_one({"hour": hour}, label)
+    >>> model.predict_one({"hour": 3}, with_interval=True)
+    Interval(prediction=4.0, lower=1.0, upper=7.0)
+
+    Args:
+        regressor: The model to wrap.
+        max_waiting: How many predictions to keep for their labels. The oldest are forgotten.
+
+    The other arguments are those of `Calibrator`.
+    """
+
+    def __init__(
+        self,
+        regressor: Any,
+        confidence_level: float | Sequence[float] = DEFAULT_LEVEL,
+        method: str = DEFAULT_METHOD,
+        window: int = DEFAULT_WINDOW,
+        side: str = "both",
+        minimum: float | None = None,
+        maximum: float | None = None,
+        max_waiting: int = 100_000,
+    ) -> None:
+        require_range("max_waiting", max_waiting, 1, 100_000_000)
+        self.regressor, self.confidence_level = regressor, confidence_level
+        self.method, self.window, self.side = method, window, side
+        self.minimum, self.maximum, self.max_waiting = minimum, maximum, max_waiting
+        self.calibrator = Calibrator(
+            confidence_level, method, window, side=side, minimum=minimum, maximum=maximum
+        )
+        self._waiting: OrderedDict[Hashable, list[Interval]] = OrderedDict()
+        self._waiting_count = 0
+
+    def predict_one(
+        self, x: Any, with_interval: bool = False, id: Hashable = None, **kwargs: Any
+    ) -> Any:
+        """The prediction, or its `Interval`."""
+        prediction = self.regressor.predict_one(x, **kwargs)
+        interval = self.calibrator.predict_interval(prediction)
+        issued = self._waiting.setdefault(_name(x, id), [])
+        # Asking twice with no label in between is one prediction.
+        if interval not in issued[-1:]:
+            issued.append(interval)
+            self._waiting_count += 1
+        if self._waiting_count > self.max_waiting:
+            self._take(next(iter(self._waiting)))
+        return interval if with_interval else prediction
+
+    def learn_one(self, x: Any, y: Any, id: Hashable = None, **kwargs: Any) -> None:
+        """Score the interval that was issued, or a fresh one if none was. Then train the model."""
+        name = _name(x, id)
+        if name in self._waiting:
+            self.calibrator.update(self._waiting[name][0], y)
+            self._take(name)
+        else:
+            prediction = self.regressor.predict_one(x)
+            self.calibrator.update(self.calibrator.predict_interval(prediction), y)
+        self.regressor.learn_one(x, y, **kwargs)
+
+    def _take(self, name: Hashable) -> None:
+        del self._waiting[name][0]
+        self._waiting_count -= 1
+        if not self._waiting[name]:
+            del self._waiting[name]
+
+    @property
+    def _wrapped_model(self) -> Any:
+        return self.regressor
+
+    @classmethod
+    def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
+        yield {"regressor": preprocessing.StandardScaler() | linear_model.LinearRegression()}
+
+
+def _name(features: Any, id_: Hashable) -> Hashable:
+    if id_ is not None:
+        return ("id", id_)
+    # As text, because features can be NaN or lists, and can be changed after the call.
+    return frozenset(map(repr, features.items())) if isinstance(features, dict) else repr(features)
