@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -19,12 +19,7 @@ _LONGEST_DURATION = timedelta(days=36_500) // timedelta(milliseconds=1)
 
 def load_settings(group: type[Settings], values: Mapping[str, Any]) -> Settings:
     """Build a group of settings from plain values or text, or raise `SettingsError`."""
-    known = group.__struct_fields__
-    for name in values:
-        if name not in known:
-            close = difflib.get_close_matches(name, known, n=1)
-            hint = f"did you mean {close[0]!r}?" if close else f"settings are {', '.join(known)}"
-            raise SettingsError(f"unknown setting {name!r}: {hint}")
+    require_known(values, group.__struct_fields__)
     plain = {name: _plain(value) for name, value in values.items()}
     try:
         return msgspec.convert(plain, group, strict=False)
@@ -38,6 +33,14 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value.tolist() if hasattr(value, "tolist") else value
+
+
+def require_known(names: Iterable[str], known: Sequence[str]) -> None:
+    for name in names:
+        if name not in known:
+            close = difflib.get_close_matches(name, known, n=1)
+            hint = f"did you mean {close[0]!r}?" if close else f"settings are {', '.join(known)}"
+            raise SettingsError(f"unknown setting {name!r}: {hint}")
 
 
 def require_range(name: str, value: float, least: float, most: float) -> None:

@@ -1,51 +1,91 @@
-"""The container for stored state: a header, JSON facts, then arrays in NumPy's own format."""
+"""The container for stored state: a header, a table of contents, then the bytes of arrays.
+
+It is written without a copy and read straight into place, since state can fill most of memory.
+"""
 
 import io
 import struct
 from collections.abc import Mapping
-from typing import Any
+from typing import IO, Any
 
 import msgspec
 import numpy as np
-import xxhash
+from numpy.lib import format as npy
+from xxhash import xxh3_64_intdigest as checksum_of
 
 from streamconf.compiled import Records
 from streamconf.errors import SnapshotError
 
 FORMAT_VERSION = 1
 _MAGIC = b"streamconf"
-_HEADER = struct.Struct("<10sHQ")  # magic, format version, checksum of all that follows
+_HEADER = struct.Struct("<10sHQQ")  # magic, format version, the contents' length and checksum
+_MAX_CONTENTS_BYTES = 2**32
 
 
-def pack(kind: str, facts: Mapping[str, Any], arrays: Mapping[str, Records]) -> bytes:
-    stream = io.BytesIO()
-    stream.seek(_HEADER.size)
-    stream.write(msgspec.json.encode({"kind": kind, "facts": facts, "arrays": list(arrays)}))
-    stream.write(b"\n")
+class _Contents(msgspec.Struct):
+    """One line of JSON. NumPy's header for each array follows it."""
+
+    kind: str
+    facts: msgspec.Raw
+    checksums: dict[str, int]
+
+
+def parts(kind: str, facts: object, arrays: Mapping[str, Records]) -> list[memoryview]:
+    """A container as pieces to write in order. They are views: use them before arrays change."""
+    arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+    views = {name: _bytes_of(array) for name, array in arrays.items()}
+    checksums = {name: checksum_of(view) for name, view in views.items()}
+    contents = io.BytesIO()
+    encoded_facts = msgspec.Raw(msgspec.json.encode(facts))
+    contents.write(msgspec.json.encode(_Contents(kind, encoded_facts, checksums)) + b"\n")
     for array in arrays.values():
-        np.save(stream, array, allow_pickle=False)
-    checksum = xxhash.xxh3_64_intdigest(stream.getbuffer()[_HEADER.size :])
-    stream.seek(0)
-    stream.write(_HEADER.pack(_MAGIC, FORMAT_VERSION, checksum))
-    return stream.getvalue()
+        npy.write_array_header_2_0(contents, npy.header_data_from_array_1_0(array))
+    body = contents.getbuffer()
+    header = _HEADER.pack(_MAGIC, FORMAT_VERSION, len(body), checksum_of(body))
+    return [memoryview(header), body, *views.values()]
 
 
-def unpack(kind: str, snapshot: bytes) -> tuple[dict[str, Any], dict[str, Records]]:
-    """Return the facts and arrays given to `pack`, or raise `SnapshotError`."""
-    if len(snapshot) < _HEADER.size or snapshot[: len(_MAGIC)] != _MAGIC:
+def read(kind: str, stream: IO[bytes], facts_type: Any = dict) -> tuple[Any, dict[str, Records]]:
+    """The facts and arrays of the stream's next container, or `SnapshotError`."""
+    header = stream.read(_HEADER.size)
+    if len(header) < _HEADER.size or not header.startswith(_MAGIC):
         raise SnapshotError("this is not a streamconf snapshot")
-    _, version, checksum = _HEADER.unpack_from(snapshot)
+    _, version, length, checksum = _HEADER.unpack(header)
     if version != FORMAT_VERSION:
         raise SnapshotError(
             f"the snapshot has format version {version} and this release reads up to "
             f"{FORMAT_VERSION}: upgrade streamconf"
         )
-    if checksum != xxhash.xxh3_64_intdigest(memoryview(snapshot)[_HEADER.size :]):
+    body = stream.read(length) if length <= _MAX_CONTENTS_BYTES else b""
+    _verify(body, checksum)
+    lines = io.BytesIO(body)
+    contents = msgspec.json.decode(lines.readline(), type=_Contents)
+    if contents.kind != kind:
+        raise SnapshotError(f"this is a snapshot of a {contents.kind}, not of a {kind}")
+    arrays = {}
+    for name, checksum in contents.checksums.items():
+        npy.read_magic(lines)
+        shape, _, dtype = npy.read_array_header_2_0(lines)
+        arrays[name] = np.zeros(shape, dtype)
+        view = _bytes_of(arrays[name])
+        stream.readinto(view)  # type: ignore[attr-defined]
+        _verify(view, checksum)
+    return msgspec.json.decode(contents.facts, type=facts_type), arrays
+
+
+def pack(kind: str, facts: object, arrays: Mapping[str, Records]) -> bytes:
+    return b"".join(parts(kind, facts, arrays))
+
+
+def unpack(kind: str, snapshot: bytes) -> tuple[Any, dict[str, Records]]:
+    return read(kind, io.BytesIO(snapshot))
+
+
+def _bytes_of(array: Records) -> memoryview:
+    # NumPy refuses this view of an array of objects, so only data is ever written or read.
+    return array.reshape(-1).view(np.uint8).data
+
+
+def _verify(data: bytes | memoryview, checksum: int) -> None:
+    if checksum_of(data) != checksum:
         raise SnapshotError("the snapshot is damaged or cut short: its checksum does not match")
-    stream = io.BytesIO(snapshot)
-    stream.seek(_HEADER.size)
-    contents = msgspec.json.decode(stream.readline())
-    if contents["kind"] != kind:
-        raise SnapshotError(f"this is a snapshot of a {contents['kind']}, not of a {kind}")
-    arrays = {name: np.load(stream, allow_pickle=False) for name in contents["arrays"]}
-    return contents["facts"], arrays

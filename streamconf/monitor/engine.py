@@ -1,7 +1,8 @@
 """The one engine. File replay and the Kafka worker both drive it."""
 
-from collections.abc import Iterable
-from typing import Any, Self
+import io
+from collections.abc import Iterable, Sequence
+from typing import IO, Any, Self
 
 import msgspec
 import numpy as np
@@ -50,6 +51,10 @@ class Monitor:
         inputs = list(records)
         batch = to_batch(inputs)
         return to_records(inputs, batch, self.process_batch(batch), self.settings.levels)
+
+    def absorb(self, records: Sequence[Input]) -> None:
+        """`process`, for records whose answers are not wanted."""
+        self.process_batch(to_batch(records))
 
     def process_batch(self, batch: Batch) -> Outcomes:
         """`process` on columns, for connectors that have no use for an object per event."""
@@ -102,15 +107,20 @@ class Monitor:
 
     def snapshot(self) -> bytes:
         """All state, as data only. `restore` continues from it bit for bit."""
+        return b"".join(self.snapshot_parts())
+
+    def snapshot_parts(self) -> list[memoryview]:
+        """The snapshot in pieces, with no copy. Write them out before the next event."""
         facts = {
             "settings": msgspec.structs.asdict(self.settings),
             "key_names": list(self._key_names.items()),
         }
-        return snapshots.pack("Monitor", facts, storage.stored_arrays(self._state))
+        return snapshots.parts("Monitor", facts, storage.stored_arrays(self._state))
 
     @classmethod
-    def restore(cls, snapshot: bytes) -> Self:
-        facts, arrays = snapshots.unpack("Monitor", snapshot)
+    def restore(cls, snapshot: bytes | IO[bytes]) -> Self:
+        stream = io.BytesIO(snapshot) if isinstance(snapshot, bytes) else snapshot
+        facts, arrays = snapshots.read("Monitor", stream)
         monitor = cls(**facts["settings"])
         monitor._state = storage.loaded_state(monitor.settings, arrays)
         monitor._key_names = dict(facts["key_names"])

@@ -1,9 +1,9 @@
-"""The flags that set up a `Monitor`, declared once for every command that runs one."""
+"""Flags made from groups of settings, so that each setting is declared once."""
 
 import functools
 import inspect
-from collections.abc import Callable
-from typing import Annotated, Any
+from collections.abc import Callable, Mapping
+from typing import Annotated, Any, TypeAlias
 
 import msgspec
 import typer
@@ -11,44 +11,56 @@ import typer
 from streamconf.intervals.settings import METHODS, SIDES
 from streamconf.monitor.settings import MonitorSettings
 
-_FLAGS: dict[str, tuple[Any, str]] = {
+Command: TypeAlias = Callable[..., None]
+Flags: TypeAlias = Mapping[str, tuple[Any, str]]
+"""The type and the help of each setting that has a flag."""
+
+_MONITOR_FLAGS: Flags = {
     "confidence_level": (list[float], "Share of labels to cover. Repeat it for nested intervals."),
     "method": (str, f"One of {', '.join(METHODS)}."),
     "window": (int, "How many recent labels of a key to calibrate on."),
     "side": (str, f"Which bounds to give: {', '.join(SIDES)}."),
     "minimum": (float, "A value that the target cannot go below."),
     "maximum": (float, "A value that the target cannot go above."),
-    "aci_step": (float, "How far each label moves the level, for the method aci."),
+    "aci_step": (float, "How far each label moves the level of the aci method."),
     "max_wait": (str, "How long, in event time, a prediction or a label waits for the other."),
     "max_waiting": (int, "Cap on waiting predictions, and on early labels."),
     "max_keys": (int, "Cap on keys with a calibration of their own."),
 }
 
 
-def with_monitor_flags(command: Callable[..., None]) -> Callable[..., None]:
-    """Add the flags to a command. It gets those that were given as the dict `monitor_flags`."""
+def with_flags(group: type[msgspec.Struct], flags: Flags) -> Callable[[Command], Command]:
+    """Add flags to a command. It gets those that were given in the dict `settings`."""
+    defaults = {field.name: field.default for field in msgspec.structs.fields(group)}
 
-    @functools.wraps(command)
-    def run(**arguments: Any) -> None:
-        flags = {name: arguments.pop(name) for name in _FLAGS}
-        given = {name: value for name, value in flags.items() if value is not None}
-        command(monitor_flags=given, **arguments)
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(settings: dict[str, Any] | None = None, **arguments: Any) -> None:
+            values = {name: arguments.pop(name) for name in flags}
+            given = {name: value for name, value in values.items() if value is not None}
+            command(settings=(settings or {}) | given, **arguments)
 
-    own = inspect.signature(command).parameters.values()
-    parameters = [each for each in own if each.name != "monitor_flags"]
-    parameters += [_parameter(name) for name in _FLAGS]
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    return run
+        own = inspect.signature(command).parameters.values()
+        parameters = [each for each in own if each.name != "settings"]
+        parameters += [_parameter(name, *flag, defaults.get(name)) for name, flag in flags.items()]
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
+
+    return decorate
 
 
-def _parameter(name: str) -> inspect.Parameter:
-    kind, text = _FLAGS[name]
-    default = msgspec.structs.asdict(MonitorSettings())[name]
-    option = typer.Option(help=text if default is None else f"{text}  [default: {default}]")
+def _parameter(name: str, kind: Any, text: str, default: object) -> inspect.Parameter:
+    if isinstance(default, tuple):
+        default = ", ".join(default) or None
+    has_default = default not in (None, msgspec.NODEFAULT)
+    option = typer.Option(help=f"{text}  [default: {default}]" if has_default else text)
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,
         default=None,
         annotation=Annotated[kind | None, option],
     )
+
+
+with_monitor_flags = with_flags(MonitorSettings, _MONITOR_FLAGS)

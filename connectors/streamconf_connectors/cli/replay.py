@@ -42,7 +42,7 @@ def replay(
     verbatim: Annotated[
         bool, typer.Option("--verbatim", help="Put no ' before ids and keys such as =1+1.")
     ] = False,
-    monitor_flags: dict[str, Any],
+    settings: dict[str, Any],
 ) -> None:
     """Show what intervals a log of predictions would have had."""
     from streamconf_connectors.replay.job import ReplayJob
@@ -63,7 +63,7 @@ def replay(
         decimal=decimal,
         encoding=encoding,
         verbatim=verbatim,
-        settings=load_settings(MonitorSettings, monitor_flags),
+        settings=load_settings(MonitorSettings, settings),
     )
     from streamconf_connectors.replay.terminal import replay_in_terminal
 

@@ -1,19 +1,76 @@
-"""`streamconf serve`: answer the predictions on a Kafka topic."""
+"""The `serve` command."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from streamconf_connectors.cli.options import with_monitor_flags
+from streamconf_connectors.cli.options import Flags, with_flags, with_monitor_flags
+from streamconf_connectors.kafka.settings import MECHANISMS, PROTOCOLS, KafkaSettings
+from streamconf_connectors.service.settings import (
+    LOG_FORMATS,
+    TOPIC_ROLES,
+    FieldSettings,
+    ServiceSettings,
+)
+
+_SERVICE_FLAGS: Flags = {
+    "name": (str, "What the topics' names start with. Needed."),
+    "group": (str, "The consumer group.  [default: streamconf-NAME]"),
+    **{f"{role.replace('-', '_')}_topic": (str, f"[default: NAME.{role}]") for role in TOPIC_ROLES},
+    "create_inputs": (int, "Create missing input topics, with this many partitions."),
+    "commit_interval": (str, "The least time between two commits of a partition."),
+    "snapshot_after_bytes": (int, "The least journal that is replaced by a snapshot."),
+    "accept_gaps": (bool, "Go on when unread records have been deleted."),
+    "metrics_port": (int, "Serve /metrics, /healthz and /readyz on this port."),
+    "metrics_host": (str, "The address to serve them on."),
+    "metrics_keys": (int, "Cap on the keys with series of their own."),
+    "log_format": (str, f"One of {', '.join(LOG_FORMATS)}."),
+}
+_KAFKA_FLAGS: Flags = {
+    "bootstrap_servers": (str, "HOST:PORT, or several with commas. Needed."),
+    "security_protocol": (str, f"One of {', '.join(PROTOCOLS)}."),
+    "ssl_ca_file": (str, "The authorities to trust.  [default: the system's]"),
+    "ssl_certificate_file": (str, "This client's certificate."),
+    "ssl_key_file": (str, "This client's private key."),
+    "ssl_key_password_file": (str, "A file with its password; or set STREAMCONF_SSL_KEY_PASSWORD."),
+    "sasl_mechanism": (str, f"One of {', '.join(MECHANISMS)}."),
+    "sasl_username": (str, "The SASL user."),
+    "sasl_password_file": (str, "A file with its password; or set STREAMCONF_SASL_PASSWORD."),
+    "connect_timeout": (str, "How long to try to reach Kafka."),
+    "session_timeout": (str, "How long a silent worker keeps its partitions."),
+}
+_FIELD_FLAGS: Flags = {
+    "id_field": (str, "The field that joins a label to its prediction."),
+    "key_field": (list[str], "Calibrate each value of this field apart. Repeatable."),
+    "time_field": (str, "When it was predicted."),
+    "prediction_field": (str, "The model's prediction."),
+    "actual_field": (str, "The true value."),
+    "scale_field": (str, "The model's own estimate of its error."),
+    "quantiles_field": (str, "The model's own two quantiles."),
+    "label_id_field": (str, "A label's id.  [default: --id-field]"),
+    "label_time_field": (str, "When a label became known.  [default: --time-field]"),
+}
 
 
+@with_flags(FieldSettings, _FIELD_FLAGS)
 @with_monitor_flags
+@with_flags(KafkaSettings, _KAFKA_FLAGS)
+@with_flags(ServiceSettings, _SERVICE_FLAGS)
 def serve(
-    monitor_flags: dict[str, Any],
-    name: Annotated[
-        str | None, typer.Option(help="Prefix of the topics, and the name of the model.")
+    *,
+    config: Annotated[
+        Path | None, typer.Option(envvar="STREAMCONF_CONFIG", help="A TOML file of settings.")
     ] = None,
-    config: Annotated[Path | None, typer.Option(help="A TOML file of settings.")] = None,
+    settings: dict[str, Any],
 ) -> None:
-    """Read predictions and labels from Kafka, and write intervals back, exactly once."""
+    """Read predictions and labels from Kafka, and write intervals back, exactly once.
+
+    Each flag is also a name in the TOML file (max_keys) and a variable (STREAMCONF_MAX_KEYS).
+    """
+    from streamconf_connectors.service.config import load_config
+
+    loaded = load_config(settings, config)
+    from streamconf_connectors.service.process import run_worker
+
+    run_worker(loaded)

@@ -1,0 +1,1 @@
+"""The little of Kafka that streamconf uses, behind one interface."""

@@ -1,0 +1,108 @@
+"""What a Kafka client library has to provide. Every failure is a `BrokerError`."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple, Protocol
+
+from streamconf.errors import StreamconfError
+from streamconf_connectors.kafka.settings import KafkaSettings
+
+FETCH_WAIT_MILLIS = 20
+RETRY_MILLIS = 5  # back-to-back transactions retry often, and the usual 100 ms would stall them
+TRANSACTION_MILLIS = 120_000
+MAX_FETCHED = 20_000
+
+
+class BrokerError(StreamconfError):
+    """Kafka did not do what was asked. Trying again may help."""
+
+
+class RefusedError(StreamconfError):
+    """Kafka will not do what was asked, however often it is tried."""
+
+
+class Partition(NamedTuple):
+    topic: str
+    partition: int
+
+    def __str__(self) -> str:
+        return f"partition {self.partition} of {self.topic}"
+
+
+class Topic(NamedTuple):
+    partitions: int
+    replicas: int
+
+
+class Edge(Enum):
+    START = auto()
+    STABLE_END = auto()  # where the first open transaction begins
+    END = auto()
+
+
+class Messages(NamedTuple):
+    """Consecutive messages of one partition, as columns."""
+
+    offsets: Sequence[int]
+    timestamps: Sequence[int]
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+
+
+class Reader(Protocol):
+    """Reads committed messages from fixed partitions."""
+
+    def poll(self, seconds: float) -> dict[Partition, Messages]: ...
+    def position(self, partition: Partition) -> int: ...
+    def set_paused(self, partition: Partition, is_paused: bool) -> None: ...
+    def close(self) -> None: ...
+
+
+class Writer(Protocol):
+    """Writes in transactions. Opening one fences all earlier writers of the same id."""
+
+    def begin(self) -> None: ...
+    def send(
+        self, partition: Partition, messages: Iterable[tuple[bytes | None, bytes]]
+    ) -> None: ...
+    def flush(self) -> None: ...
+    def commit(self, group: str, offsets: Mapping[Partition, int]) -> None: ...
+    def close(self) -> None: ...
+
+
+class Membership(Protocol):
+    """A place in a consumer group, used only to share out one topic's partitions."""
+
+    def poll(self) -> frozenset[int] | None:
+        """The partitions last assigned, or None before the group has been joined."""
+
+    def close(self) -> None: ...
+
+
+class Cluster(Protocol):
+    def topics(self) -> dict[str, Topic]: ...
+    def brokers(self) -> int: ...
+    def create_topic(self, name: str, shape: Topic, config: Mapping[str, str]) -> None:
+        """Does nothing if the topic exists."""
+
+    def topic_config(self, name: str) -> dict[str, str]: ...
+    def offsets(self, partitions: Iterable[Partition], edge: Edge) -> dict[Partition, int]: ...
+    def has_committed(self, group: str, partition: Partition) -> bool: ...
+    def delete_before(self, partition: Partition, offset: int) -> None: ...
+    def join(self, group: str, topic: str) -> Membership: ...
+    def reader(self, positions: Mapping[Partition, int]) -> Reader: ...
+    def writer(self, transactional_id: str) -> Writer: ...
+    def close(self) -> None: ...
+
+
+def connect(settings: KafkaSettings) -> Cluster:
+    from streamconf_connectors.kafka.python_client import PythonCluster
+
+    try:
+        return PythonCluster(settings)
+    except BrokerError as error:
+        raise BrokerError(
+            f"cannot reach Kafka at {settings.bootstrap_servers} over "
+            f"{settings.security_protocol} within {settings.connect_timeout}: check the address, "
+            f"the protocol and the credentials ({error})"
+        ) from None

@@ -1,0 +1,106 @@
+"""From a message's bytes to a record, or to the reason why it is none."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeAlias
+
+import msgspec
+
+from streamconf.errors import InputError
+from streamconf.monitor.batch import Status
+from streamconf.monitor.records import Input, Label, Prediction, epoch_millis
+from streamconf_connectors.kafka.client import Messages
+from streamconf_connectors.service.settings import FieldSettings
+
+MAX_RECORD_BYTES = 256 * 1024
+UNREADABLE_REASONS = ("too_large", "malformed", "missing_field", "bad_field")
+_NOT_FINITE = re.compile(rb"[:,\[]\s*(NaN|-?Infinity)\s*[,\]}]")
+
+Parser: TypeAlias = Callable[[bytes], Input]
+
+
+class Unreadable(msgspec.Struct, frozen=True):
+    reason: str
+    detail: str
+
+
+def prediction_parser(fields: FieldSettings) -> Parser:
+    names = ("id", "time", "prediction", "actual", "scale", "quantiles")
+    paths = {name: (getattr(fields, f"{name}_field"),) for name in names}
+    return _parser(Prediction, paths | {"key": fields.key_field})
+
+
+def label_parser(fields: FieldSettings) -> Parser:
+    paths = {
+        "id": (fields.label_id_field or fields.id_field,),
+        "time": (fields.label_time_field or fields.time_field,),
+        "actual": (fields.actual_field,),
+    }
+    return _parser(Label, paths)
+
+
+def decode(parse: Parser, messages: Messages) -> list[Input | Unreadable]:
+    """A record for each message, with its time in epoch milliseconds."""
+    records: list[Input | Unreadable] = []
+    for value, timestamp in zip(messages.values, messages.timestamps, strict=True):
+        try:
+            if value and len(value) > MAX_RECORD_BYTES:
+                detail = f"it has {len(value):,} bytes, and the limit is {MAX_RECORD_BYTES:,}"
+                records.append(Unreadable("too_large", detail))
+                continue
+            record = parse(value or b"")
+            record.time = timestamp if record.time is None else epoch_millis(record.time)
+            records.append(record)
+        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            records.append(_explain(error, value or b""))
+    return records
+
+
+def _explain(error: Exception, value: bytes) -> Unreadable:
+    detail = str(error)[:300]
+    if isinstance(error, InputError):
+        return Unreadable(Status.BAD_TIME.reason, detail)
+    if not isinstance(error, msgspec.ValidationError):
+        if _NOT_FINITE.search(value):
+            return Unreadable(Status.BAD_NUMBER.reason, "NaN and Infinity are not JSON numbers")
+        return Unreadable("malformed", detail if value else "the message is empty")
+    if "out of range" in detail:
+        return Unreadable(Status.BAD_NUMBER.reason, detail)
+    return Unreadable("missing_field" if "missing" in detail else "bad_field", detail)
+
+
+def _parser(kind: type[Input], paths: Mapping[str, tuple[str, ...]]) -> Parser:
+    if all(sources == (name,) for name, sources in paths.items()):
+        return msgspec.json.Decoder(kind).decode
+    return partial(_parse_mapped, kind, paths, msgspec.json.Decoder(dict).decode)
+
+
+def _parse_mapped(
+    kind: type[Input],
+    paths: Mapping[str, tuple[str, ...]],
+    parse_object: Callable[[bytes], dict[str, Any]],
+    value: bytes,
+) -> Input:
+    found, values = parse_object(value), {}
+    for name, sources in paths.items():
+        picked = [_pick(found, source) for source in sources]
+        if any(each is not None for each in picked):
+            values[name] = picked if len(picked) > 1 else picked[0]
+    try:
+        return msgspec.convert(values, kind)
+    except msgspec.ValidationError as error:
+        # Name the field as the user does.
+        named = re.sub(r"`(\$\.)?(\w+)`$", partial(_own_name, paths), str(error))
+        raise msgspec.ValidationError(named) from None
+
+
+def _own_name(paths: Mapping[str, tuple[str, ...]], match: re.Match[str]) -> str:
+    return f"`{', '.join(paths[match[2]])}`" if match[2] in paths else match[0]
+
+
+def _pick(found: Any, path: str) -> Any:
+    if path in found:
+        return found[path]
+    outer, _, inner = path.partition(".")
+    return _pick(found[outer], inner) if inner and isinstance(found.get(outer), dict) else None

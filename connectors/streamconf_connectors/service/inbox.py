@@ -1,0 +1,121 @@
+"""Messages that have been fetched for one task, and their merging by time."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from streamconf.monitor.batch import NO_TIME
+from streamconf_connectors.kafka.client import Messages, Partition
+from streamconf_connectors.service.decode import Parser, Unreadable, decode
+
+FULL_RECORDS, FULL_BYTES = 20_000, 16 * 2**20
+_NEIGHBOURS = 4  # on each side, which outvote a record whose time is absurd
+_NO_LIMIT = np.iinfo(np.int64).max
+
+Times = NDArray[np.int64]
+
+
+class Portion(NamedTuple):
+    """Consecutive messages of one feed, and what each was read as."""
+
+    source: Partition
+    messages: Messages
+    records: list[Any]
+
+
+class Delivery(NamedTuple):
+    """What one transaction takes in."""
+
+    portions: list[Portion]
+    order: NDArray[np.uint8]  # the portion that each next message comes from
+    offsets: dict[Partition, int]
+
+
+class Feed:
+    """One input partition."""
+
+    def __init__(self, source: Partition, parse: Parser, position: int) -> None:
+        self.source, self._parse = source, parse
+        self.position = position
+        """The next offset to fetch."""
+        self.end: int | None = None
+        self._columns: list[list[Any]] = [[] for _ in Messages._fields]
+        self._records: list[Any] = []
+        self._times: Times = np.zeros(0, np.int64)
+        self._times_taken: Times = np.zeros(0, np.int64)
+        self._bytes = 0
+
+    def add(self, messages: Messages) -> None:
+        records = decode(self._parse, messages)
+        self._records += records
+        for column, more in zip(self._columns, messages, strict=True):
+            column += more
+        times = [NO_TIME if type(each) is Unreadable else each.time for each in records]  # type: ignore[union-attr]
+        self._times = np.concatenate([self._times, times])
+        self._bytes += _size(messages)
+
+    @property
+    def is_full(self) -> bool:
+        return len(self._records) >= FULL_RECORDS or self._bytes >= FULL_BYTES
+
+    @property
+    def next_offset(self) -> int:
+        """The first offset that has not been taken."""
+        return int(Messages(*self._columns).offsets[0]) if self._records else self.position
+
+    def schedule(self) -> tuple[Times, int]:
+        """When each message that may be taken is due, and the time up to which none is missing."""
+        due = _steady_times(self._times_taken, self._times)
+        if self.end is not None and self.position >= self.end:
+            return due, _NO_LIMIT
+        # The last few lack the neighbours that would show them to be absurd.
+        due = due[: max(len(due) - _NEIGHBOURS, int(self.is_full))]
+        return due, int(due[-1]) if len(due) else NO_TIME - 1
+
+    def take(self, count: int) -> Portion:
+        messages = Messages(*(column[:count] for column in self._columns))
+        portion = Portion(self.source, messages, self._records[:count])
+        for column in (*self._columns, self._records):
+            del column[:count]
+        taken, self._times = np.split(self._times, [count])
+        known = np.concatenate([self._times_taken, taken[taken != NO_TIME]])
+        self._times_taken = known[-_NEIGHBOURS:]
+        self._bytes -= _size(messages)
+        return portion
+
+
+def merge(feeds: list[Feed]) -> Delivery:
+    """Take all that is known to come before anything unfetched. Ties go to the earlier feed."""
+    schedules = [feed.schedule() for feed in feeds]
+    horizon, slowest = min((limit, index) for index, (_, limit) in enumerate(schedules))
+    taken = [
+        due[: np.searchsorted(due, horizon, "right" if index <= slowest else "left")]
+        for index, (due, _) in enumerate(schedules)
+    ]
+    counts = [len(due) for due in taken]
+    origins = np.repeat(np.arange(len(feeds), dtype=np.uint8), counts)
+    return Delivery(
+        portions=[feed.take(count) for feed, count in zip(feeds, counts, strict=True)],
+        order=origins[np.argsort(np.concatenate(taken), kind="stable")],
+        offsets={feed.source: feed.next_offset for feed in feeds},
+    )
+
+
+def _steady_times(before: Times, times: Times) -> Times:
+    """Times that never fall. They are the given ones wherever those are in order."""
+    is_known = times != NO_TIME
+    known = np.concatenate([before, times[is_known]])
+    if np.any(known[1:] < known[:-1]):
+        windows = sliding_window_view(np.pad(known, _NEIGHBOURS, "edge"), 2 * _NEIGHBOURS + 1)
+        known = np.partition(windows, _NEIGHBOURS, axis=1)[:, _NEIGHBOURS]
+        if not len(before):  # padding has made the first time its own majority
+            known[:_NEIGHBOURS] = np.minimum(known[:_NEIGHBOURS], known[: 2 * _NEIGHBOURS][-1])
+    steady = times.copy()
+    steady[is_known] = known[len(before) :]
+    return np.maximum.accumulate(steady)
+
+
+def _size(messages: Messages) -> int:
+    return sum(map(len, filter(None, messages.values))) + sum(map(len, filter(None, messages.keys)))

@@ -1,0 +1,88 @@
+"""What of a delivery goes to the engine, and the messages that come of it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import compress
+from typing import TypeAlias
+
+import msgspec
+import numpy as np
+
+from streamconf.monitor.records import Input, IntervalRecord, Output, Prediction, Rejection
+from streamconf_connectors.service.decode import MAX_RECORD_BYTES, Unreadable
+from streamconf_connectors.service.inbox import Delivery, Portion
+from streamconf_connectors.service.state_log import Inputs
+
+MAX_MESSAGE_KEY_BYTES = 4_096
+Outbox: TypeAlias = dict[str, list[tuple[bytes | None, bytes]]]
+"""The keys and values to send, by the topic's role."""
+
+_encode = msgspec.json.Encoder().encode
+
+
+class RejectedRecord(msgspec.Struct):
+    reason: str
+    detail: str
+    topic: str
+    partition: int
+    offset: int
+    original: bytes  # base64 in JSON
+    is_cut: bool
+
+
+def readable_inputs(delivery: Delivery) -> tuple[Inputs, Counter[str]]:
+    """The records for the engine, and a count by reason of the messages that are none."""
+    order, kinds, reasons = delivery.order, [], Counter[str]()
+    for number, portion in enumerate(delivery.portions):
+        records = portion.records
+        if Unreadable in map(type, records):
+            is_record = np.array([type(each) is not Unreadable for each in records])
+            reasons.update(each.reason for each in compress(records, ~is_record))
+            order = np.delete(order, np.flatnonzero(order == number)[~is_record])
+            records = list(compress(records, is_record))
+        kinds.append(records)
+    return Inputs(order.tobytes(), *kinds), reasons
+
+
+def address(delivery: Delivery, outputs: list[Output], has_unreadable: bool) -> Outbox:
+    """An interval keeps its prediction's message key, so that consumers can join on it."""
+    outbox: Outbox = defaultdict(list)
+    intervals = [each for each in outputs if type(each) is IntervalRecord]
+    rejections = {id(each.record): each for each in outputs if type(each) is Rejection}
+    predictions = delivery.portions[0]
+    keys = predictions.messages.keys
+    if rejections or has_unreadable:
+        outbox["rejected"] = [
+            message for portion in delivery.portions for message in _rejected(portion, rejections)
+        ]
+        keys = list(
+            compress(keys, (_is_answered(each, rejections) for each in predictions.records))
+        )
+    if max(map(len, filter(None, keys)), default=0) > MAX_MESSAGE_KEY_BYTES:
+        keys = list(map(_fitting, keys))
+    outbox["intervals"] = list(zip(keys, map(_encode, intervals), strict=True))
+    return outbox
+
+
+def _is_answered(record: Input | Unreadable, rejections: dict[int, Rejection]) -> bool:
+    return type(record) is Prediction and id(record) not in rejections
+
+
+def _rejected(
+    portion: Portion, rejections: dict[int, Rejection]
+) -> Iterator[tuple[bytes | None, bytes]]:
+    offsets, _, keys, values = portion.messages
+    for offset, key, value, record in zip(offsets, keys, values, portion.records, strict=True):
+        cause = record if type(record) is Unreadable else rejections.get(id(record))
+        if cause:
+            original = (value or b"")[:MAX_RECORD_BYTES]
+            is_cut = len(original) < len(value or b"")
+            rejected = RejectedRecord(
+                cause.reason, cause.detail, *portion.source, offset, original, is_cut
+            )
+            yield _fitting(key), _encode(rejected)
+
+
+def _fitting(key: bytes | None) -> bytes | None:
+    """A huge key would make a message that the broker refuses, again at every restart."""
+    return key and key[:MAX_MESSAGE_KEY_BYTES]

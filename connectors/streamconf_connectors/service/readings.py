@@ -1,0 +1,29 @@
+"""A task's figures at one moment."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from streamconf.monitor.engine import Monitor
+from streamconf.monitor.statistics import Counts, Tally
+from streamconf_connectors.service.state_log import Progress, StateLog
+
+
+class Reading(NamedTuple):
+    counts: Counts
+    rejected: Counter[str]
+    tallies: tuple[Tally, ...]
+    key_tallies: dict[str | None, tuple[Tally, ...]]
+    offsets: dict[str, int]
+    state_bytes_written: int
+
+
+def read_task(monitor: Monitor, progress: Progress, log: StateLog, most_keys: int) -> Reading:
+    counts = monitor.counts()
+    return Reading(
+        counts=counts,
+        rejected=Counter(counts.rejected) + Counter(progress.unreadable),
+        tallies=monitor.tallies(),
+        key_tallies=monitor.key_tallies(most_keys),
+        offsets=progress.offsets,
+        state_bytes_written=log.bytes_written,
+    )

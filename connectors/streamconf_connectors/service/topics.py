@@ -1,0 +1,70 @@
+"""Checking the input topics, and making the others."""
+
+from collections.abc import Mapping
+
+from streamconf.errors import SettingsError
+from streamconf_connectors.kafka.client import Cluster, Topic
+from streamconf_connectors.service.settings import TOPIC_ROLES, ServiceSettings
+
+_INPUTS = ("predictions", "labels")
+_MOST_REPLICAS = 3
+# The worker itself deletes the state that a snapshot has replaced.
+_STATE_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_STATE_SEGMENTS = {"segment.bytes": str(2**27)}  # disk is freed a whole segment at a time
+
+
+def prepare_topics(cluster: Cluster, settings: ServiceSettings) -> dict[str, Topic]:
+    """Make what is missing, and return the shape of the topic in each role."""
+    existing = cluster.topics()
+    for name in (settings.topic(role) for role in _INPUTS):
+        if name in existing:
+            continue
+        if not settings.create_inputs:
+            others = ", ".join(sorted(each for each in existing if each[:2] != "__")[:20])
+            raise SettingsError(
+                f"there is no topic {name}: create it, or give --create-inputs PARTITIONS. "
+                f"The cluster has: {others or 'no topics'}"
+            )
+        replicas = min(_MOST_REPLICAS, cluster.brokers())
+        cluster.create_topic(name, Topic(settings.create_inputs, replicas), {})
+    existing = cluster.topics()
+    require_equal_partitions(existing, settings)
+    for role in TOPIC_ROLES:
+        if settings.topic(role) not in existing:
+            config = _STATE_CONFIG | _STATE_SEGMENTS if role == "state" else {}
+            shape = existing[settings.topic("predictions")]
+            cluster.create_topic(settings.topic(role), shape, config)
+    state = settings.topic("state")
+    config = cluster.topic_config(state)
+    if wrong := [
+        f"{name}={value}" for name, value in _STATE_CONFIG.items() if config[name] != value
+    ]:
+        raise SettingsError(f"Kafka would delete state from {state}: set {', '.join(wrong)} on it")
+    existing = cluster.topics()
+    return {role: existing[settings.topic(role)] for role in TOPIC_ROLES}
+
+
+def require_equal_partitions(existing: Mapping[str, Topic], settings: ServiceSettings) -> None:
+    names = predictions, labels, state = [settings.topic(role) for role in (*_INPUTS, "state")]
+    counts = {name: existing[name].partitions for name in names if name in existing}
+    for name in (predictions, labels):
+        if name not in counts:
+            raise SettingsError(f"the topic {name} has been deleted. {how_to_start_anew(settings)}")
+    if counts.get(state, counts[predictions]) != counts[predictions]:
+        raise SettingsError(
+            f"{predictions} has {counts[predictions]} partitions, but the state in {state} was "
+            f"made for {counts[state]}, so keys no longer lead to their calibration. "
+            f"Give {labels} the same number. {how_to_start_anew(settings)}"
+        )
+    if counts[predictions] != counts[labels]:
+        raise SettingsError(
+            f"{predictions} has {counts[predictions]} partitions and {labels} has "
+            f"{counts[labels]}: a label must reach its prediction's partition, so make them equal"
+        )
+
+
+def how_to_start_anew(settings: ServiceSettings) -> str:
+    return (
+        "To start anew from the earliest records, which answers them again, give new names for "
+        f"--group (now {settings.group_id}) and --state-topic (now {settings.topic('state')})"
+    )

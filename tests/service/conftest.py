@@ -1,0 +1,38 @@
+import os
+import shutil
+import uuid
+
+import pytest
+
+from broker import free_port, running_broker
+from conda_forge import UnavailableError
+from harness import Service
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    if address := os.environ.get("KAFKA_BOOTSTRAP_SERVERS"):
+        yield address
+        return
+    try:
+        with running_broker(tmp_path_factory.mktemp("kafka"), free_port()) as address:
+            yield address
+    except UnavailableError as error:
+        unavailable(str(error))
+
+
+@pytest.fixture
+def service(broker, tmp_path):
+    """Topics under a name of their own, and the means to run workers on them."""
+    service = Service(broker, f"t{uuid.uuid4().hex[:8]}", tmp_path)
+    yield service
+    service.close()
+
+
+@pytest.fixture(scope="session")
+def program():
+    return lambda name: shutil.which(name) or unavailable(f"{name} is not installed")

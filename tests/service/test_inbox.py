@@ -1,0 +1,65 @@
+import json
+
+import numpy as np
+import pytest
+
+from streamconf_connectors.kafka.client import Messages, Partition
+from streamconf_connectors.service.decode import label_parser, prediction_parser
+from streamconf_connectors.service.inbox import Feed, merge
+from streamconf_connectors.service.outbox import readable_inputs
+from streamconf_connectors.service.settings import FieldSettings
+
+
+def merged_ids(topics, seed):
+    """Ids in the order merged, when the backlog is fetched in pieces of any size."""
+    rng, ids = np.random.default_rng(seed), []
+    parsers = prediction_parser(FieldSettings()), label_parser(FieldSettings())
+    feeds = [Feed(Partition(str(n), 0), parse, 0) for n, parse in enumerate(parsers)]
+    for feed, times in zip(feeds, topics, strict=True):
+        feed.end = len(times)
+    while any(feed.next_offset < feed.end for feed in feeds):
+        number = rng.integers(2)
+        feed = feeds[number]
+        offsets = range(feed.position, min(feed.position + rng.integers(1, 30), feed.end))
+        records = [
+            {"id": f"{number}-{n}", "time": topics[number][n], "prediction": 0, "actual": 0}
+            for n in offsets
+        ]
+        if records:
+            values = [json.dumps(record).encode() for record in records]
+            feed.add(Messages(offsets, offsets, [None] * len(values), values))
+            feed.position = offsets.stop
+        ids += [record.id for record in readable_inputs(merge(feeds))[0].in_order()]
+    return ids
+
+
+def by_time(topics):
+    events = [
+        (time, number, index)
+        for number, times in enumerate(topics)
+        for index, time in enumerate(times)
+        if time != "unreadable"
+    ]
+    return [f"{number}-{index}" for _, number, index in sorted(events)]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_backlog_merges_by_time_with_predictions_first(seed):
+    rng = np.random.default_rng(seed)
+    topics = [np.sort(rng.integers(0, 100, 400)).tolist() for _ in range(2)]
+    for times in topics:
+        for index in rng.integers(0, 400, 40):
+            times[index] = "unreadable"
+    assert merged_ids(topics, seed) == by_time(topics)
+
+
+@pytest.mark.parametrize("absurd", [0, 10**14])
+@pytest.mark.parametrize("topic", [0, 1])
+@pytest.mark.parametrize("index", [0, 1, 150])
+def test_one_absurd_time_moves_no_record_far(absurd, topic, index):
+    topics = [list(range(1000, 1600, 2)), list(range(1001, 1600, 2))]
+    places = {id_: place for place, id_ in enumerate(by_time(topics))}
+    topics[topic][index] = absurd
+    ids = merged_ids(topics, seed=index)
+    assert len(ids) == len(places)
+    assert max(abs(places[id_] - place) for place, id_ in enumerate(ids)) <= 10
