@@ -1,24 +1,17 @@
 """Speed of `Calibrator` beside its peers. Usage: python benchmarks/intervals.py"""
 
+import io
+from contextlib import redirect_stderr, redirect_stdout
 from functools import partial
 
 import numpy as np
 import pandas as pd
 from conformalopt import ConformalPredictor
-from river import base, conf
+from river import conf
 
+from given_prediction import GivenPrediction
 from streamconf import Calibrator
 from timing import compare, print_header
-
-
-class GivenPrediction(base.Regressor):
-    """The cheapest model that river can wrap, so that only its intervals are timed."""
-
-    def learn_one(self, x, y):
-        pass
-
-    def predict_one(self, x):
-        return x
 
 
 def stream(events, seed):
@@ -58,7 +51,8 @@ def river_per_event(window, pairs):
 def conformalopt_per_event(pairs):
     predictor = ConformalPredictor(alpha=0.1)
     warm_up = stream(100, seed=1)
-    predictor.fit(np.abs(warm_up[1] - warm_up[0]))
+    with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):  # it prints as it tunes
+        predictor.fit(np.abs(warm_up[1] - warm_up[0]))
 
     def work():
         for prediction, actual in pairs:

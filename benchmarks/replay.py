@@ -38,7 +38,7 @@ def peer(log, out):
     import pandas as pd
     from river import conf
 
-    from intervals import GivenPrediction
+    from given_prediction import GivenPrediction
 
     frame = pd.read_csv(log)
     rows = len(frame)
