@@ -1,0 +1,41 @@
+"""Bytes that a `Monitor` holds for each thing it keeps. Usage: python benchmarks/memory.py"""
+
+import tracemalloc
+
+from streamconf import Monitor, Prediction
+from streamconf.intervals.settings import DEFAULT_WINDOW
+
+KEYS = 2_000
+WAITING = 100_000
+
+
+def measure(name, count, batches, **settings):
+    """Allocated bytes include the spare room of arrays, which grow by half."""
+    monitor = Monitor(**settings)
+    empty = len(monitor.snapshot())
+    tracemalloc.start()
+    for batch in batches:
+        monitor.process(batch)
+    allocated, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    stored = len(monitor.snapshot()) - empty
+    print(f"| {name} | {allocated / count:,.0f} | {stored / count:,.0f} |")
+
+
+def labelled(rounds):
+    for start in range(0, rounds * KEYS, KEYS):
+        yield (Prediction(start + i, 0.0, f"key-{i}", actual=start % 7) for i in range(KEYS))
+
+
+def main():
+    Monitor().process([Prediction(0, 0.0, actual=0.0)])  # so that loading is not counted
+    print("| Bytes for each | Allocated | In a snapshot |\n| --- | --- | --- |")
+    # With `max_waiting=1` no finished ids are kept, so only the keys count.
+    measure("Key seen once", KEYS, labelled(1), max_waiting=1)
+    measure("Key with a full window", KEYS, labelled(DEFAULT_WINDOW + 1), max_waiting=1)
+    measure("Waiting prediction", WAITING, [(Prediction(i, 0.0) for i in range(WAITING))])
+    measure("Finished id", WAITING, [(Prediction(i, 0.0, actual=1.0) for i in range(WAITING))])
+
+
+if __name__ == "__main__":
+    main()
