@@ -133,7 +133,7 @@ def test_memory_is_flat_past_the_caps():
             monitor.process([Prediction(i, 0.0, key=i), Label(-i, 0.0)])
         sizes.append(len(monitor.snapshot()))
     counts = monitor.counts()
-    assert sizes[1] == sizes[2]
+    assert sizes[2] == pytest.approx(sizes[1], abs=50)  # checksums vary in their number of digits
     assert (counts.waiting_predictions, counts.early_labels, counts.keys) == (100, 100, 50)
     assert (counts.expired_predictions, counts.expired_labels) == (5_900, 5_900)
     assert counts.evicted_keys + counts.refused_keys == 5_950
