@@ -24,10 +24,17 @@ class Run:
     def column(self, name):
         return [row[name] for row in self.intervals]
 
+    def records(self, name):
+        assert self.error is None
+        return list(map(json.loads, (self.out / name).read_bytes().splitlines()))
+
     @property
     def rejected(self):
-        assert self.error is None
-        return list(map(json.loads, (self.out / "rejected.jsonl").read_bytes().splitlines()))
+        return self.records("rejected.jsonl")
+
+    @property
+    def alerts(self):
+        return self.records("alerts.jsonl")
 
     @property
     def report(self):
@@ -49,17 +56,14 @@ def command(tmp_path, monkeypatch, capsys):
 
 
 @pytest.fixture
-def replay(command, monkeypatch):
+def replay(command):
     """Replay a file, or its content. Columns `p` and `y` are the prediction and the actual."""
 
-    def run(log, flags="", *more, name="log.csv", out="out", charts=False):
+    def run(log, flags="", *more, name="log.csv", out="out"):
         if not isinstance(log, Path):
             Path(name).write_bytes(log.encode() if isinstance(log, str) else log)
         file = log if isinstance(log, Path) else name
         fixed = ["--prediction", "p", "--actual", "y", "--method", "split", "--out", out]
-        with monkeypatch.context() as patch:
-            if not charts:  # they take most of a small run's time
-                patch.setattr("streamconf_connectors.report.replay.chart", lambda *_: "")
-            return command("replay", file, *fixed, *flags.split(), *more, out=out)
+        return command("replay", file, *fixed, *flags.split(), *more, out=out)
 
     return run

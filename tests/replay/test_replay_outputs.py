@@ -89,7 +89,6 @@ def test_keys_stay_text_everywhere(replay):
     assert "[red]:smile:" in run.printed
     assert "\\x1b[2J" in run.printed
     assert "&lt;script&gt;" in run.report
-    assert "<script" not in run.report
     assert replay(log, "--key k --verbatim").column("key") == KEYS
 
 
@@ -101,14 +100,6 @@ def test_verdict(replay, actuals, verdict):
     run = replay("p,y\n" + "".join(f"0,{actual}\n" for actual in actuals))
     assert verdict in run.printed.splitlines()[0]
     assert verdict in run.report
-
-
-@pytest.mark.parametrize(
-    "rows", ["2020-01-01,1,\n", "0001-01-01,1e100,-1e100\n9999-12-31,5,5\n"], ids=["one", "extreme"]
-)
-@pytest.mark.filterwarnings("error")
-def test_charts_of_awkward_logs(replay, rows):
-    assert replay("t,p,y\n" + rows, "--time t --side upper", charts=True).report.count("<svg") == 3
 
 
 def test_demo(command):

@@ -1,13 +1,16 @@
 """Putting rows in order of arrival, and taking them through the `Monitor` in chunks."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 import numpy as np
 
-from streamconf.monitor.batch import NO_TIME, Batch, Outcomes, Status, empty_batch
+from streamconf.monitor.batch import Batch, Outcomes, Status, empty_batch
 from streamconf.monitor.engine import Monitor
+from streamconf.times import NO_TIME
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.replay.job import ReplayJob
+from streamconf_connectors.replay.notices import append_notices
 
 CHUNK_EVENTS = 491_520  # four of DuckDB's row groups, so that a chunk scans no others
 
@@ -33,13 +36,18 @@ def create_events(database: Database, job: ReplayJob) -> None:
     """)
 
 
-def run_events(database: Database, job: ReplayJob, monitor: Monitor) -> Iterator[float]:
-    """Make `intervals` and add to `rejected`. Yields the share that is done after each chunk."""
+def run_events(
+    database: Database, job: ReplayJob, monitor: Monitor, folder: Path
+) -> Iterator[float]:
+    """Make `intervals`, add to `rejected` and write notices to `folder`. Yields the share done."""
     (count,) = one_row(database, "SELECT count(*) FROM events")
     for start in range(0, count, CHUNK_EVENTS):
         chunk = f"(FROM events WHERE rowid >= {start} AND rowid < {start + CHUNK_EVENTS})"
         batch = _read_batch(database, job, chunk)
-        _store(database, chunk, monitor.process_batch(batch), is_first=start == 0)
+        outcomes = monitor.process_batch(batch)
+        _store(database, chunk, outcomes, is_first=start == 0)
+        rows = batch.events["id"]["low"]
+        append_notices(folder, [(int(rows[index]), each) for index, each in outcomes.notices])
         yield min(1, (start + CHUNK_EVENTS) / count)
     database.execute("""
         UPDATE intervals SET actual = NULL WHERE row IN (SELECT row FROM rejected WHERE is_label);

@@ -11,6 +11,7 @@ from streamconf_connectors.files.output import staged_outputs
 from streamconf_connectors.files.reader import read_table
 from streamconf_connectors.files.table import Table
 from streamconf_connectors.replay import outputs
+from streamconf_connectors.replay.episodes import create_episodes
 from streamconf_connectors.replay.events import create_events, run_events
 from streamconf_connectors.replay.job import ReplayJob
 from streamconf_connectors.replay.rows import create_rows
@@ -33,13 +34,13 @@ def run_replay(job: ReplayJob, progress: Callable[[str, float], None]) -> Summar
         _require_events(table)
         progress("Starting (a first run also compiles)", 0.4)
         monitor = Monitor(**msgspec.structs.asdict(job.settings))
-        for done in run_events(database, job, monitor):
+        for done in run_events(database, job, monitor, scratch):
             progress("Replaying", 0.4 + 0.4 * done)
         progress("Writing", 0.8)
         outputs.write_intervals(database, job, scratch / outputs.INTERVALS)
         outputs.create_rejections(table)
         outputs.write_rejections(database, scratch / outputs.REJECTED)
-        (scratch / outputs.ALERTS).touch()
+        create_episodes(database, scratch / outputs.ALERTS, bool(job.time))
         (scratch / outputs.MODEL_SETS).touch()
         summary = summarise(database, job, monitor, labels)
         (scratch / outputs.REPORT).write_text(replay_report(database, summary), encoding="utf-8")

@@ -1,7 +1,6 @@
 """What a replay found, in the words and figures that the terminal and the report share."""
 
 import heapq
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -9,10 +8,18 @@ from streamconf.monitor.engine import Monitor
 from streamconf.monitor.statistics import Tally
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.files.output import needs_guard
+from streamconf_connectors.replay.episodes import (
+    AlertCount,
+    Episode,
+    chief_episodes,
+    count_by_alert,
+    count_by_key,
+)
 from streamconf_connectors.replay.job import ReplayJob
+from streamconf_connectors.replay.verdict import Verdict, judge, shortfall
 
-MOST_KEYS = 200
-FEWEST_LABELS_TO_JUDGE = 50
+MOST_KEYS = 500  # a key can take 5 KB once escaped, and the report must stay under 5 MB
+WORST_KEYS = 5
 
 
 class Rejections(NamedTuple):
@@ -23,9 +30,10 @@ class Rejections(NamedTuple):
     example: str
 
 
-class Verdict(NamedTuple):
-    grade: str
-    headline: str
+class KeyFigures(NamedTuple):
+    key: str | None
+    tally: Tally
+    alerts: AlertCount
 
 
 @dataclass(frozen=True)
@@ -33,25 +41,19 @@ class Summary:
     job: ReplayJob
     tallies: tuple[Tally, ...]
     key_count: int
-    worst_keys: list[tuple[str | None, Tally]]
+    keys: list[KeyFigures]
+    """Those with alerts first."""
+    worst_keys: list[KeyFigures]
+    """By coverage alone."""
+    alerts: dict[str, AlertCount]
+    episodes: list[Episode]
     missing_labels: int
     rejections: list[Rejections]
     notes: list[str]
 
     @property
     def verdict(self) -> Verdict:
-        tally = self.tallies[0]
-        if tally.bounded_labels < FEWEST_LABELS_TO_JUDGE:
-            count = tally.bounded_labels
-            return Verdict("unsure", f"Too little to judge: {count} bounded intervals have a label")
-        level = tally.confidence_level
-        figures = f"{tally.coverage:.1%} covered, against a target of {level * 100:g}%"
-        # A gap has to be both more than chance and large enough to matter.
-        if abs(_shortfall(tally)) < 3 or abs(tally.coverage - level) < 0.2 * min(level, 1 - level):
-            return Verdict("good", f"On target: {figures}")
-        if tally.coverage < level:
-            return Verdict("bad", f"Intervals are too narrow: {figures}")
-        return Verdict("unsure", f"Intervals cover more than asked: {figures}")
+        return judge(self.tallies[0], self.alerts)
 
 
 class LabelCounts(NamedTuple):
@@ -66,12 +68,19 @@ def count_labels(database: Database, job: ReplayJob) -> LabelCounts:
 
 
 def summarise(database: Database, job: ReplayJob, monitor: Monitor, labels: LabelCounts) -> Summary:
-    keys = [(key, each[0]) for key, each in monitor.key_tallies().items()] if job.keys else []
+    tallies = monitor.key_tallies() if job.keys else {}
+    alerts = count_by_key(database, tallies)
+    keys = [
+        KeyFigures(key, each[0], alerts.get(key, AlertCount())) for key, each in tallies.items()
+    ]
     return Summary(
         job=job,
         tallies=monitor.tallies(),
         key_count=len(keys),
-        worst_keys=heapq.nlargest(MOST_KEYS, keys, key=lambda pair: _shortfall(pair[1])),
+        keys=heapq.nlargest(MOST_KEYS, keys, key=_concern),
+        worst_keys=heapq.nlargest(WORST_KEYS, keys, key=lambda each: shortfall(each.tally)),
+        alerts=count_by_alert(database),
+        episodes=chief_episodes(database),
         missing_labels=labels.missing,
         rejections=count_rejections(database),
         notes=_notes(database, job, monitor, labels),
@@ -87,12 +96,8 @@ def count_rejections(database: Database) -> list[Rejections]:
     return [Rejections(*row) for row in rows]
 
 
-def _shortfall(tally: Tally) -> float:
-    """Standard errors below the target, so that a rare key's one miss does not rank it worst."""
-    if not tally.labels:
-        return -math.inf
-    level = tally.confidence_level
-    return (level - tally.coverage) / math.sqrt(level * (1 - level) / tally.labels)
+def _concern(key: KeyFigures) -> tuple[int, int, float]:
+    return key.alerts.firing, key.alerts.fired, shortfall(key.tally)
 
 
 def _notes(database: Database, job: ReplayJob, monitor: Monitor, labels: LabelCounts) -> list[str]:

@@ -1,6 +1,6 @@
 """A replay as the terminal shows it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -9,18 +9,19 @@ from rich.table import Table
 
 from streamconf.monitor.statistics import Tally
 from streamconf_connectors.replay.job import ReplayJob
-from streamconf_connectors.replay.outputs import INTERVALS, REJECTED, REPORT
+from streamconf_connectors.replay.outputs import ALERTS, INTERVALS, REJECTED, REPORT
 from streamconf_connectors.replay.run import run_replay
 from streamconf_connectors.replay.summary import Summary
+from streamconf_connectors.report.alerts import TITLES, describe
 from streamconf_connectors.report.figures import (
     TALLY_HEADINGS,
-    key_name,
-    level_name,
+    percent,
     printable,
+    short_key_name,
     tally_cells,
 )
 
-_KEYS_SHOWN = 5
+_FIRING_SHOWN = 5
 _STYLES = {"good": "bold green", "unsure": "bold yellow", "bad": "bold red"}
 
 
@@ -41,13 +42,18 @@ def _print_summary(console: Console, summary: Summary) -> None:
         console.print(printable(text, console.encoding), style=style, soft_wrap=True)
 
     say(summary.verdict.headline, _STYLES[summary.verdict.grade])
-    levels = [(level_name(tally), tally) for tally in summary.tallies]
+    say(summary.verdict.detail)
+    levels = [(percent(tally.confidence_level), tally) for tally in summary.tallies]
     console.print(_tally_table("Level", levels))
     if summary.worst_keys:
-        worst = summary.worst_keys[:_KEYS_SHOWN]
+        worst = summary.worst_keys
         say(f"Worst coverage, allowing for chance ({len(worst)} of {summary.key_count:,} keys):")
-        keys = [(printable(key_name(key), console.encoding), tally) for key, tally in worst]
+        keys = [
+            (printable(short_key_name(key), console.encoding), tally) for key, tally, _ in worst
+        ]
         console.print(_tally_table("Key", keys))
+    for line in _alert_lines(summary):
+        say(line)
     say(f"Labels missing: {summary.missing_labels:,}")
     for kind in ("row", "label"):
         groups = [group for group in summary.rejections if group.rejected == kind]
@@ -60,9 +66,23 @@ def _print_summary(console: Console, summary: Summary) -> None:
         say(note, "yellow")
     out = summary.job.out
     say(f"Intervals: {out / INTERVALS}")
+    if summary.alerts:
+        say(f"Alerts:    {out / ALERTS}")
     if summary.rejections:
         say(f"Rejected:  {out / REJECTED}")
     say(f"Report:    {out / REPORT}")
+
+
+def _alert_lines(summary: Summary) -> Iterator[str]:
+    for alert, count in summary.alerts.items():
+        yield f"{TITLES[alert]}: {count.fired:,} fired, {count.firing:,} still firing"
+        firing = [each for each in summary.episodes if each.fired.alert == alert and not each.ended]
+        shown = firing[:_FIRING_SHOWN]
+        yield from (f"  {describe(each)}" for each in shown)
+        if shown and count.firing > len(shown):
+            yield f"  and {count.firing - len(shown):,} more"
+    if summary.alerts:
+        yield ""
 
 
 def _tally_table(subject: str, rows: Sequence[tuple[str, Tally]]) -> Table:
@@ -71,5 +91,5 @@ def _tally_table(subject: str, rows: Sequence[tuple[str, Tally]]) -> Table:
     for heading in TALLY_HEADINGS:
         table.add_column(heading, justify="right", overflow="fold")
     for name, tally in rows:
-        table.add_row(name, *tally_cells(tally))
+        table.add_row(name, *(text for text, _ in tally_cells(tally)))
     return table

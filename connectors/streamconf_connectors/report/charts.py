@@ -1,54 +1,61 @@
-"""Charts as inline SVG, in one style. They hold none of the user's text: captions do."""
+"""Marks as SVG paths, which `chart.html` draws. A mark's `style` is a class in `style.css`."""
 
-import io
-from collections.abc import Callable
+from dataclasses import dataclass, field
 
-import matplotlib
-from markupsafe import Markup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
+import numpy as np
+from numpy.typing import ArrayLike
 
-BLUE, PALE_BLUE, GREY, RED = "#1f5fa8", "#b9d3ee", "#59636e", "#c62828"
+from streamconf_connectors.report.axes import Axis
 
-_WIDTH_INCHES = 10
-_FOOT_INCHES, _HEAD_INCHES = 0.45, 0.3
+# The page stretches this square to the chart's size, and leaves text and strokes as they are.
+_SIDE = 1_000
+_THINNEST_SPAN = 4
 
 
-def chart(draw: Callable[[Axes], None], height_inches: float) -> Markup:
-    with matplotlib.rc_context():
-        matplotlib.rcdefaults()  # a user's own style could ask for LaTeX or another time zone
-        matplotlib.rcParams.update(
-            {
-                "axes.edgecolor": GREY,
-                "axes.grid": True,
-                "axes.axisbelow": True,
-                "axes.spines.right": False,
-                "axes.spines.top": False,
-                "axes.xmargin": 0,
-                "date.converter": "concise",
-                "grid.color": "#e8ebef",
-                "svg.fonttype": "none",
-                "svg.hashsalt": "streamconf",  # the same input gives the same file
-                "timezone": "UTC",
-            }
+@dataclass
+class Chart:
+    x: Axis
+    y: Axis
+    marks: list[tuple[str, str]] = field(default_factory=list)
+    """Each one's style and path, from back to front."""
+    legend: dict[str, str] = field(default_factory=dict)
+
+    def line(self, style: str, label: str, x: ArrayLike, y: ArrayLike) -> None:
+        """A NaN leaves a gap."""
+        runs = "".join(f"L{point}" if point else "|" for point in self._points(x, y)).split("|")
+        self._add(f"line {style}", label, "".join(f"M{run[1:]}h0" for run in runs if run))
+
+    def dots(self, style: str, label: str, x: ArrayLike, y: ArrayLike) -> None:
+        path = "".join(f"M{point}h0" for point in self._points(x, y) if point)
+        self._add(f"dots {style}", label, path)
+
+    def band(
+        self, style: str, label: str, x: ArrayLike, lower: ArrayLike, upper: ArrayLike
+    ) -> None:
+        """In steps, each of which reaches halfway to its neighbours."""
+        at = np.asarray(x, float)
+        edges = np.repeat([self.x.low, *(at[:-1] + at[1:]) / 2, self.x.high], 2)[1:-1]
+        top, bottom = (self._points(edges, np.repeat(side, 2)) for side in (upper, lower))
+        self._add(f"area {style}", label, f"M{'L'.join([*top, *reversed(bottom)])}Z")
+
+    def spans(
+        self, style: str, label: str, starts: ArrayLike, ends: ArrayLike, top: float, bottom: float
+    ) -> None:
+        """Stretches of the x axis. `top` and `bottom` are shares of the height, from above."""
+        lefts = np.minimum(_SIDE * self.x.share(starts), _SIDE - _THINNEST_SPAN)
+        rights = np.maximum(_SIDE * self.x.share(ends), lefts + _THINNEST_SPAN)
+        path = "".join(
+            f"M{left:.1f} {_SIDE * top:.0f}H{right:.1f}V{_SIDE * bottom:.0f}H{left:.1f}Z"
+            for left, right in zip(lefts, rights, strict=True)
         )
-        figure = Figure(figsize=(_WIDTH_INCHES, height_inches))
-        # Fixed margins line the charts up, and take half the time of a computed layout.
-        foot, head = _FOOT_INCHES / height_inches, _HEAD_INCHES / height_inches
-        axes = figure.add_axes((0.075, foot, 0.9, 1 - foot - head))
-        draw(axes)
-        if axes.get_legend_handles_labels()[0]:
-            axes.legend(
-                loc="lower right",
-                bbox_to_anchor=(1, 1),
-                ncols=4,
-                frameon=False,
-                borderpad=0,
-                borderaxespad=0.2,
-            )
-        output = io.StringIO()
-        figure.savefig(
-            output, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        )
-    svg = output.getvalue()
-    return Markup(svg[svg.index("<svg") :])
+        self._add(f"area {style}", label, path)
+
+    def _points(self, x: ArrayLike, y: ArrayLike) -> list[str]:
+        """Empty where there is no value."""
+        pairs = zip(_SIDE * self.x.share(x), _SIDE * (1 - self.y.share(y)), strict=True)
+        return ["" if np.isnan(down) else f"{across:.1f} {down:.0f}" for across, down in pairs]
+
+    def _add(self, style: str, label: str, path: str) -> None:
+        if path:
+            self.marks.append((style, path))
+            self.legend[style] = label

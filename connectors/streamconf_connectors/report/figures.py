@@ -5,17 +5,19 @@ import math
 from streamconf.monitor.statistics import Tally
 
 TALLY_HEADINGS = ("Predictions", "Labels", "Coverage", "Width", "Interval score", "Unbounded")
+_SHORT_KEY_LENGTH = 60
 
 
-def tally_cells(tally: Tally) -> tuple[str, ...]:
-    return (
-        f"{tally.predictions:,}",
-        f"{tally.labels:,}",
-        "-" if math.isnan(tally.coverage) else f"{tally.coverage:.1%}",
-        quantity(tally.mean_width),
-        quantity(tally.mean_score),
-        f"{tally.unbounded:,}",
-    )
+def tally_cells(tally: Tally) -> list[tuple[str, float]]:
+    """The text under each heading, and the number behind it."""
+    return [
+        (f"{tally.predictions:,}", tally.predictions),
+        (f"{tally.labels:,}", tally.labels),
+        ("-" if math.isnan(tally.coverage) else f"{tally.coverage:.1%}", tally.coverage),
+        (quantity(tally.mean_width), tally.mean_width),
+        (quantity(tally.mean_score), tally.mean_score),
+        (f"{tally.unbounded:,}", tally.unbounded),
+    ]
 
 
 def quantity(value: float) -> str:
@@ -24,12 +26,21 @@ def quantity(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
-def level_name(tally: Tally) -> str:
-    return f"{tally.confidence_level * 100:g}%"
+def percent(share: float) -> str:
+    return f"{share * 100:g}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def key_name(key: str | None) -> str:
     return "(no key)" if key is None else key
+
+
+def short_key_name(key: str | None) -> str:
+    name = key_name(key)
+    return name if len(name) <= _SHORT_KEY_LENGTH else name[:_SHORT_KEY_LENGTH] + "..."
 
 
 def printable(text: str, encoding: str = "utf-8") -> str:

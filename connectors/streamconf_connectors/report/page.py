@@ -1,21 +1,40 @@
-"""Filling in a report's template. Every value is escaped, unless it is a chart."""
+"""Filling in a report's template. Every value is escaped."""
 
-from typing import Any
+import base64
+import hashlib
+from importlib.resources import files
+from typing import Any, NamedTuple
 
 import jinja2
+from markupsafe import Markup
 
-from streamconf_connectors.report import figures
+from streamconf_connectors.report import alerts, figures
+
+_PACKAGE = "streamconf_connectors.report"
+
+
+class Asset(NamedTuple):
+    """A style sheet or script of ours. The page's policy allows these by digest, and no other."""
+
+    text: Markup
+    digest: str
 
 
 def render_page(template: str, **values: Any) -> str:
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("streamconf_connectors.report"),
+        loader=jinja2.PackageLoader(_PACKAGE),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals["figures"] = figures
+    environment.globals |= {"alerts": alerts, "figures": figures}
     environment.filters["printable"] = figures.printable
     environment.filters["thousands"] = "{:,}".format
-    return environment.get_template(template).render(values)
+    page = environment.get_template(template)
+    return page.render(values, style=_asset("style.css"), script=_asset("sort.js"))
+
+
+def _asset(name: str) -> Asset:
+    text = (files(_PACKAGE) / "templates" / name).read_text(encoding="utf-8")
+    return Asset(Markup(text), base64.b64encode(hashlib.sha256(text.encode()).digest()).decode())

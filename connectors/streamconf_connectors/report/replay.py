@@ -1,67 +1,87 @@
 """The report of a replay."""
 
-from functools import partial
+from collections.abc import Iterable
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from streamconf_connectors.files.database import Database
 from streamconf_connectors.replay.summary import Summary
-from streamconf_connectors.report.charts import BLUE, GREY, PALE_BLUE, RED, chart
+from streamconf_connectors.report.alerts import TITLES
+from streamconf_connectors.report.axes import Axis, position_axis, value_axis, without_outliers
+from streamconf_connectors.report.charts import Chart
+from streamconf_connectors.report.figures import percent
 from streamconf_connectors.report.page import render_page
-from streamconf_connectors.report.series import Band, Rolling, busiest_band, rolling_figures
+from streamconf_connectors.report.series import (
+    Band,
+    Rolling,
+    Spans,
+    alert_spans,
+    band_near,
+    rolling_figures,
+)
+
+_STRIP = 0.035  # of a chart's height
 
 
 def replay_report(database: Database, summary: Summary) -> str:
     settings, has_time = summary.job.settings, bool(summary.job.time)
-    band = busiest_band(database, has_time)
+    episode = next(iter(summary.episodes), None)
+    band = band_near(database, has_time, episode)
     rolling = rolling_figures(database, has_time, settings.side)
+    near = position_axis(band.at[0], band.at[-1], has_time)
+    whole = position_axis(rolling.first, rolling.at[-1], has_time)
+    spans = alert_spans(database, whole)
+    # Growing errors show in the width, and all else in the coverage.
+    of_width = [each for each in spans if each.alert == "error_growth"]
+    of_coverage = [each for each in spans if each.alert != "error_growth"]
     return render_page(
         "replay.html",
         summary=summary,
         job=summary.job,
+        episode=episode,
         band=band,
         rolling=rolling,
-        band_chart=chart(partial(_draw_band, band), 3.4),
-        coverage_chart=chart(partial(_draw_coverage, rolling, settings.levels[0]), 2.4),
-        width_chart=chart(partial(_draw_width, rolling), 2.1),
+        band_chart=_band_chart(band, near, alert_spans(database, near, [band.key])),
+        coverage_chart=_coverage_chart(rolling, settings.levels[0], whole, of_coverage),
+        width_chart=_width_chart(rolling, whole, of_width),
     )
 
 
-def _draw_band(band: Band, axes: Axes) -> None:
+def _band_chart(band: Band, x: Axis, spans: Iterable[Spans]) -> Chart:
+    chart = Chart(x, value_axis(without_outliers([band.lower, band.upper, band.actual])))
+    _mark_alerts(chart, spans, "this key")
+    chart.band("interval", "Interval", band.at, band.lower, band.upper)
     is_missed = (band.actual < band.lower) | (band.actual > band.upper)
-    for chosen, marker, colour, size, label in (
-        (~is_missed, "o", BLUE, 2.2, "actual, covered"),
-        (is_missed, "x", RED, 4.5, "actual, missed"),
-    ):
-        axes.plot(
-            band.at[chosen],
-            band.actual[chosen],
-            marker,
-            color=colour,
-            ms=size,
-            label=label,
-            clip_on=False,
-        )
-    # An unbounded side runs to the edge of the chart.
-    values = np.concatenate([band.lower, band.upper, band.actual])
-    finite = values[np.isfinite(values)]
-    least, most = (finite.min(), finite.max()) if len(finite) else (0, 0)
-    margin = 0.05 * (most - least or abs(most) or 1)
-    edges = (least - margin, most + margin)
-    lower, upper = np.clip([band.lower, band.upper], *edges)
-    axes.fill_between(band.at, lower, upper, step="mid", color=PALE_BLUE, lw=0.5, label="interval")
-    axes.set_ylim(edges)
+    chart.dots("covered", "Actual, covered", band.at[~is_missed], band.actual[~is_missed])
+    chart.dots("missed", "Actual, missed", band.at[is_missed], band.actual[is_missed])
+    return chart
 
 
-def _draw_coverage(rolling: Rolling, level: float, axes: Axes) -> None:
-    axes.plot(rolling.at, rolling.coverage, color=BLUE, lw=1.3, label="coverage")
-    axes.axhline(level, color=GREY, lw=1, ls="--", label="target")
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
+def _coverage_chart(rolling: Rolling, level: float, x: Axis, spans: Iterable[Spans]) -> Chart:
+    # The axis always has some room around the target, so that noise does not look like drift.
+    room = min(level, 1 - level) / 2
+    y = value_axis(np.append(rolling.coverage, [level - room, level + room]), percent)
+    chart = Chart(x, y)
+    _mark_alerts(chart, spans, "some key")
+    chart.line("target", "Target", [x.low, x.high], [level, level])
+    chart.line("measured", "Coverage", rolling.at, rolling.coverage)
+    return chart
 
 
-def _draw_width(rolling: Rolling, axes: Axes) -> None:
-    axes.plot(rolling.at, rolling.width, color=BLUE, lw=1.3)
-    axes.update_datalim([(0, 0)], updatex=False)
-    axes.autoscale_view()
+def _width_chart(rolling: Rolling, x: Axis, spans: Iterable[Spans]) -> Chart:
+    chart = Chart(x, value_axis(np.append(rolling.width, 0)))
+    _mark_alerts(chart, spans, "some key")
+    chart.line("measured", "Mean width", rolling.at, rolling.width)
+    return chart
+
+
+def _mark_alerts(chart: Chart, spans: Iterable[Spans], keys: str) -> None:
+    """The whole stream's alerts shade the chart. Those of keys are strips above it, one a kind."""
+    strips = 0
+    for alert, is_of_key, starts, ends in spans:
+        if is_of_key:
+            strips += 1
+            label, top = f"{TITLES[alert]}: {keys}", -_STRIP * strips
+            chart.spans(f"strip {alert}", label, starts, ends, top, top + 0.8 * _STRIP)
+        else:
+            chart.spans(f"shade {alert}", f"{TITLES[alert]}: whole stream", starts, ends, 0, 1)

@@ -1,13 +1,15 @@
-"""The table `intervals`, cut down to what a chart can show whatever its size."""
+"""The tables `intervals` and `episodes`, cut down to what a chart can show whatever their size."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamconf.compiled import Floats
 from streamconf_connectors.files.database import Database, one_row
+from streamconf_connectors.replay.episodes import Episode
+from streamconf_connectors.report.axes import Axis
 
 MOST_BUCKETS = 1_000
 MOST_SAMPLES = 400
@@ -15,11 +17,10 @@ _SHORTEST_ROLL, _ROLLS_IN_STREAM = 200, 50
 
 
 class Band(NamedTuple):
-    """Evenly spaced predictions of one key. Averages would hide how often an actual is outside."""
+    """Successive predictions of one key. Averages would hide how often an actual is outside."""
 
     key: str | None
-    key_predictions: int
-    at: NDArray[Any]
+    at: NDArray[np.int64]
     lower: Floats
     upper: Floats
     actual: Floats
@@ -28,26 +29,61 @@ class Band(NamedTuple):
 class Rolling(NamedTuple):
     span: int
     """How many predictions each point looks back over."""
-    at: NDArray[Any]
+    first: int
+    at: NDArray[np.int64]
     coverage: Floats
     width: Floats
 
 
-def busiest_band(database: Database, has_time: bool) -> Band:
-    busiest = "SELECT key, count(*) FROM intervals GROUP BY key ORDER BY 2 DESC, key LIMIT 1"
-    key, count = one_row(database, busiest)
+class Spans(NamedTuple):
+    """When one kind of alert was firing."""
+
+    alert: str
+    is_of_key: bool
+    starts: list[int]
+    ends: list[float]
+
+
+def band_near(database: Database, has_time: bool, episode: Episode | None) -> Band:
+    """What led up to the episode, and a little of what followed. Without one, the log's end."""
+    busiest = "SELECT key FROM intervals GROUP BY key ORDER BY count(*) DESC, key LIMIT 1"
+    key = episode.fired.key if episode else None
+    if key is None:
+        (key,) = one_row(database, busiest)
+    position, of_key = _position(has_time), "FROM intervals WHERE key IS NOT DISTINCT FROM ?"
+    is_earlier = f"{position} <= {episode.fired_at}" if episode else "true"
+    [(count, earlier)] = database.execute(
+        f"SELECT count(*), count(*) FILTER ({is_earlier}) {of_key}", [key]
+    ).fetchall()
+    skipped = max(min(earlier + MOST_SAMPLES // 4, count) - MOST_SAMPLES, 0)
     columns = database.execute(
-        f"""SELECT {_position(has_time)}, lower_0, upper_0, coalesce(actual, 'nan')
-        FROM intervals WHERE key IS NOT DISTINCT FROM ?
-        QUALIFY (row_number() OVER () - 1) % {math.ceil(count / MOST_SAMPLES)} = 0""",
+        f"""SELECT {position}, lower_0, upper_0, coalesce(actual, 'nan') {of_key}
+        LIMIT {MOST_SAMPLES} OFFSET {skipped}""",
         [key],
     ).fetchnumpy()
-    at, *values = columns.values()
-    return Band(key, count, _axis(at, has_time), *values)
+    return Band(key, *columns.values())
+
+
+def alert_spans(database: Database, x: Axis, keys: list[str | None] | None = None) -> list[Spans]:
+    """Of the whole stream, and of `keys` or else all. Those that start together become one."""
+    # The last labels come after the last prediction, so what fires late belongs to the chart's end.
+    is_in_view = f"(ended_at IS NULL OR ended_at >= {x.low})"
+    if keys is not None:
+        is_in_view += f" AND fired_at <= {x.high} AND (key IS NULL OR key IN ?)"
+    rows = database.execute(
+        f"""SELECT alert, is_of_key, list(start ORDER BY start), list(stop ORDER BY start) FROM (
+            SELECT alert, key IS NOT NULL AS is_of_key, min(fired_at) AS start,
+                max(coalesce(ended_at::DOUBLE, 'inf')) AS stop
+            FROM episodes WHERE {is_in_view} GROUP BY alert, is_of_key,
+                floor((least(fired_at, {x.high}) - {x.low}) * {MOST_BUCKETS / (x.high - x.low)}))
+        GROUP BY ALL ORDER BY is_of_key, alert DESC""",
+        [] if keys is None else [keys],
+    ).fetchall()
+    return [Spans(*row) for row in rows]
 
 
 def rolling_figures(database: Database, has_time: bool, side: str) -> Rolling:
-    (count,) = one_row(database, "SELECT count(*) FROM intervals")
+    count, first = one_row(database, f"SELECT count(*), min({_position(has_time)}) FROM intervals")
     size = math.ceil(count / MOST_BUCKETS)
     buckets = math.ceil(max(_SHORTEST_ROLL, count / _ROLLS_IN_STREAM) / size)
     width = {"lower": "prediction - lower_0", "upper": "upper_0 - prediction"}.get(
@@ -65,16 +101,11 @@ def rolling_figures(database: Database, has_time: bool, side: str) -> Rolling:
             FROM intervals GROUP BY bucket)
         WINDOW recent AS (ORDER BY bucket ROWS {buckets - 1} PRECEDING) ORDER BY bucket
     """).fetchnumpy()
-    at, coverage, widths = columns.values()
-    return Rolling(min(count, buckets * size), _axis(at, has_time), coverage, widths)
+    # The first points look back over so few predictions that their noise would set the scale.
+    settled = min(buckets, len(columns["position"])) // 2
+    at, coverage, widths = (column[settled:] for column in columns.values())
+    return Rolling(min(count, buckets * size), first, at, coverage, widths)
 
 
 def _position(has_time: bool) -> str:
     return "time" if has_time else "row"
-
-
-def _axis(positions: NDArray[Any], has_time: bool) -> NDArray[Any]:
-    if not has_time:
-        return positions
-    # Placeholders such as 9999-12-31 would push the axis past the years that matplotlib can label.
-    return positions.astype("datetime64[ms]").clip(np.datetime64("1000"), np.datetime64("9000"))

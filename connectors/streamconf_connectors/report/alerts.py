@@ -1,0 +1,61 @@
+"""Alerts in plain words, for a report or a terminal."""
+
+from datetime import datetime
+
+from streamconf.monitor.records import Alert
+from streamconf_connectors.replay.episodes import Episode
+from streamconf_connectors.report.figures import counted, percent, short_key_name
+
+TITLES = {
+    "under_coverage": "Coverage too low",
+    "over_coverage": "Coverage too high (mild)",
+    "error_growth": "Errors have grown",
+    "labels_stopped": "Labels stopped",
+    "labels_unmatched": "Labels do not match",
+}
+_SIDES = {
+    "above": " Misses were mostly above the interval.",
+    "below": " Misses were mostly below the interval.",
+    "both": " Misses were on both sides.",
+}
+
+
+def evidence(alert: Alert) -> str:
+    """Why it fired."""
+    since = f" since {_minute(alert.since)}" if alert.since else ""
+    labels = f"{'the' if since else 'the last'} {counted(alert.count, 'label')}{since}"
+    if alert.observed_coverage is not None and alert.target_coverage is not None:
+        side = _SIDES.get(alert.side or "", "") if alert.alert == "under_coverage" else ""
+        return (
+            f"Intervals covered {alert.observed_coverage:.1%} of {labels}, "
+            f"against a target of {percent(alert.target_coverage)}.{side}"
+        )
+    if alert.error_ratio is not None:
+        return f"Errors were {alert.error_ratio:.1f} times their usual size over {labels}."
+    if alert.unmatched_share is not None:
+        return f"{alert.unmatched_share:.0%} of {labels} found no prediction."
+    return f"No label came during {counted(alert.count, 'prediction')}{since}."
+
+
+def describe(episode: Episode) -> str:
+    key = episode.fired.key
+    subject = "the whole stream" if key is None else f"key {short_key_name(key)}"
+    return f"for {subject}, fired at {beginning(episode)}. {evidence(episode.fired)}"
+
+
+def beginning(episode: Episode) -> str:
+    return _moment(episode.fired, episode.fired_row)
+
+
+def ending(episode: Episode) -> str:
+    if episode.ended is None or episode.ended_row is None:
+        return "still firing"
+    return _moment(episode.ended, episode.ended_row) + " (key dropped)" * episode.ended.is_evicted
+
+
+def _moment(alert: Alert, row: int) -> str:
+    return _minute(alert.time) if alert.time else f"row {row:,}"
+
+
+def _minute(time: datetime) -> str:
+    return time.replace(tzinfo=None).isoformat(" ", "minutes")
