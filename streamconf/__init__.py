@@ -4,13 +4,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from streamconf.alerts.alarm import CoverageAlarm
     from streamconf.errors import InputError, SettingsError, SnapshotError, StreamconfError
     from streamconf.intervals.calibrator import Calibrator, Interval
     from streamconf.monitor.engine import Monitor
-    from streamconf.monitor.records import IntervalRecord, Label, Prediction, Rejection
+    from streamconf.monitor.records import Alert, IntervalRecord, Label, Prediction, Rejection
 
 __all__ = [
+    "Alert",
     "Calibrator",
+    "CoverageAlarm",
     "InputError",
     "Interval",
     "IntervalRecord",
@@ -25,10 +28,11 @@ __all__ = [
 
 # Names load on first use, because importing numba takes longer than the rest of a start.
 _HOMES = {
+    "alerts.alarm": ("CoverageAlarm",),
     "errors": ("InputError", "SettingsError", "SnapshotError", "StreamconfError"),
     "intervals.calibrator": ("Calibrator", "Interval"),
     "monitor.engine": ("Monitor",),
-    "monitor.records": ("IntervalRecord", "Label", "Prediction", "Rejection"),
+    "monitor.records": ("Alert", "IntervalRecord", "Label", "Prediction", "Rejection"),
 }
 
 

@@ -64,3 +64,7 @@ def resized(array: Records, length: int) -> Records:
     longer = np.zeros((length, *array.shape[1:]), array.dtype)
     longer[: len(array)] = array
     return longer
+
+
+def grown(length: int) -> int:
+    return length + length // 2 + 16

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 from xxhash import xxh3_64_intdigest as checksum_of
 
-from streamconf.compiled import Records
+from streamconf.compiled import Records, record_type
 from streamconf.errors import SnapshotError
 
 FORMAT_VERSION = 1
@@ -66,10 +66,9 @@ def read(kind: str, stream: IO[bytes], facts_type: Any = dict) -> tuple[Any, dic
     for name, checksum in contents.checksums.items():
         npy.read_magic(lines)
         shape, _, dtype = npy.read_array_header_2_0(lines)
-        arrays[name] = np.zeros(shape, dtype)
+        arrays[name] = np.zeros(shape, _aligned(dtype))
         view = _bytes_of(arrays[name])
-        stream.readinto(view)  # type: ignore[attr-defined]
-        _verify(view, checksum)
+        _verify(view[: stream.readinto(view)], checksum)  # type: ignore[attr-defined]
     return msgspec.json.decode(contents.facts, type=facts_type), arrays
 
 
@@ -79,6 +78,15 @@ def pack(kind: str, facts: object, arrays: Mapping[str, Records]) -> bytes:
 
 def unpack(kind: str, snapshot: bytes) -> tuple[Any, dict[str, Records]]:
     return read(kind, io.BytesIO(snapshot))
+
+
+def _aligned(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """NumPy's header omits that a type is aligned, and numba would take it for another type."""
+    if dtype.subdtype:
+        return np.dtype((_aligned(dtype.base), dtype.shape))
+    if dtype.names:
+        return record_type(**{name: _aligned(dtype[name]) for name in dtype.names})
+    return dtype
 
 
 def _bytes_of(array: Records) -> memoryview:

@@ -10,9 +10,9 @@ import xxhash
 from streamconf.compiled import Floats, Records, record_type
 from streamconf.intervals.settings import MAX_MAGNITUDE
 from streamconf.intervals.ticket import FORECAST
+from streamconf.monitor.records import Notice
 from streamconf.monitor.settings import MAX_ID_LENGTH, MAX_KEY_LENGTH
-
-NO_TIME = -(2**62)
+from streamconf.times import NO_TIME
 
 DIGEST = record_type(high="u8", low="u8")
 EVENT = record_type(
@@ -24,7 +24,25 @@ EVENT = record_type(
     has_actual="?",  # true for a label, and for a prediction that brings its own
     fault="u1",  # a Status, if the event is already known to be bad
 )
-OUTCOME = record_type(key_slot="i4", status="u1", is_new_key="?")
+SIGNAL = record_type(
+    time="i8",
+    ratio="f4",  # the error in baselines, or NaN
+    is_prediction="i1",
+    match="i1",  # a Match
+    side="i2",  # where the label fell: -1 below, 0 inside, 1 above; or UNBOUNDED
+)
+"""All that alerts on the whole stream need to know of an event."""
+UNBOUNDED = 2
+OUTCOME = record_type(
+    signal=SIGNAL, error="f8", key_slot="i4", status="u1", is_new_key="?", has_key="?"
+)
+
+
+class Match(IntEnum):
+    NONE = 0
+    FOUND = 1  # a label for a prediction that was waiting
+    ORPHAN = 2  # a label with none
+    CLAIMED = 3  # a prediction for a label that was waiting
 
 
 class Status(IntEnum):
@@ -84,6 +102,17 @@ class Outcomes(NamedTuple):
     lower: Floats
     upper: Floats
     basis: Records
+    notices: list[tuple[int, Notice]]
+    """Each with the row that caused it."""
+
+
+class Answers(NamedTuple):
+    """The arrays of `Outcomes`, as the kernel takes them."""
+
+    events: Records
+    lower: Floats
+    upper: Floats
+    basis: Records
 
 
 def empty_batch(events: int, keys: Sequence[str | None]) -> Batch:
@@ -93,9 +122,9 @@ def empty_batch(events: int, keys: Sequence[str | None]) -> Batch:
     return batch
 
 
-def empty_outcomes(events: int, levels: int) -> Outcomes:
+def empty_answers(events: int, levels: int) -> Answers:
     shape = (events, levels)
-    return Outcomes(
+    return Answers(
         np.zeros(events, OUTCOME), np.zeros(shape), np.zeros(shape), np.zeros(shape, np.uint8)
     )
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamconf.compiled import Record, Records, kernel, record_type
-from streamconf.monitor.batch import NO_TIME
 from streamconf.monitor.table import Table, add, move_to_back, remove
+from streamconf.times import NO_TIME
 
 WAITING, EARLY, FINISHED = 1, 2, 3  # queues: predictions, labels, and ids kept to spot repeats
 ID_QUEUES = 4
@@ -52,6 +52,12 @@ def advance_clock(head: Record, time: int) -> None:
         for index in range(CLOCK_QUORUM):
             time = min(time, head.recent_times[index])
         head.clock = max(head.clock, time)
+
+
+@kernel
+def trusted_time(head: Record) -> int:
+    """The clock, once an absurdly early time among the first can no longer have set it."""
+    return int(head.clock) if head.timed_predictions >= 2 * CLOCK_QUORUM else NO_TIME
 
 
 @kernel

@@ -1,24 +1,18 @@
 """What goes into a `Monitor` and what comes out. Each encodes to its public JSON form."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
-from typing import Any, TypeAlias
+from datetime import datetime
+from typing import TypeAlias
 
 import msgspec
 
-from streamconf.errors import InputError
+from streamconf.times import Time
 
 Id: TypeAlias = str | int
 KeyPart: TypeAlias = str | int | float | bool
 Key: TypeAlias = KeyPart | tuple[KeyPart | None, ...] | None
-Time: TypeAlias = Any
-"""ISO 8601 text, epoch milliseconds or a datetime. Without a zone it is UTC."""
 
 KEY_SEPARATOR = "|"
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
-EARLIEST_TIME = (datetime.min.replace(tzinfo=UTC) - EPOCH) // _MILLISECOND
-LATEST_TIME = (datetime.max.replace(tzinfo=UTC) - EPOCH) // _MILLISECOND
 
 
 class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
@@ -66,24 +60,36 @@ class Rejection(msgspec.Struct, frozen=True):
     record: Prediction | Label
 
 
+class Alert(msgspec.Struct, frozen=True, omit_defaults=True):
+    """An alert starting or ending, with the evidence for that change."""
+
+    alert: str
+    state: str
+    key: str | None
+    time: datetime | None
+    since: datetime | None
+    """When the change is estimated to have begun."""
+    count: int
+    """Labels since then. For `labels_stopped` firing, predictions."""
+    observed_coverage: float | None = None
+    target_coverage: float | None = None
+    side: str | None = None
+    error_ratio: float | None = None
+    unmatched_share: float | None = None
+    partition: int | None = None
+    is_evicted: bool = False
+
+
+class Evidence(msgspec.Struct, omit_defaults=True):
+    """What one partition tells the first, which judges the whole stream."""
+
+    signals: bytes
+    time: Time = None
+
+
 Input: TypeAlias = Prediction | Label
-Output: TypeAlias = IntervalRecord | Rejection
-
-
-def epoch_millis(time: Time) -> int:
-    """A `Time` as epoch milliseconds, or `InputError`."""
-    try:
-        moment = datetime.fromisoformat(time) if isinstance(time, str) else time
-        if isinstance(moment, datetime):
-            aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-            moment = (aware - EPOCH) // _MILLISECOND
-        if EARLIEST_TIME <= moment <= LATEST_TIME and not isinstance(moment, bool):
-            return int(moment)
-    except (TypeError, ValueError):
-        pass
-    raise InputError(
-        f"time must be ISO 8601 or epoch milliseconds, in the years 1 to 9999, not {time!r:.60}"
-    )
+Notice: TypeAlias = Alert
+Output: TypeAlias = IntervalRecord | Rejection | Notice | Evidence
 
 
 def key_text(key: Key) -> str | None:

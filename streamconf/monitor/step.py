@@ -6,7 +6,7 @@ from streamconf.compiled import Record, Records, entry_kernel, kernel
 from streamconf.intervals.lane import is_warm, issue, learn, note_score, observe
 from streamconf.intervals.plan import is_possible, is_usable
 from streamconf.intervals.ticket import is_usable_forecast, nest
-from streamconf.monitor.batch import Basis, Outcomes, Status
+from streamconf.monitor.batch import UNBOUNDED, Answers, Basis, Match, Status
 from streamconf.monitor.join import (
     EARLY,
     WAITING,
@@ -16,6 +16,7 @@ from streamconf.monitor.join import (
     finish,
     hold,
     take_ticket_row,
+    trusted_time,
 )
 from streamconf.monitor.keys import (
     WHOLE_STREAM,
@@ -27,6 +28,7 @@ from streamconf.monitor.keys import (
     reset_key,
 )
 from streamconf.monitor.table import NONE, find, has_room, move_to_back
+from streamconf.times import NO_TIME
 
 
 class State(NamedTuple):
@@ -47,7 +49,7 @@ def run_events(
     events: Records,
     forecasts: Records,
     key_digests: Records,
-    outcomes: Outcomes,
+    outcomes: Answers,
     start: int,
 ) -> int:
     """Take events from `start` on. Returns where it stopped: early, if an array has to grow."""
@@ -57,22 +59,32 @@ def run_events(
         event = events[row]
         slot = find(state.join.ids, event.id)
         status = _judge(state, event, forecasts[row], slot)
-        outcomes.events[row].status = status
+        outcome = outcomes.events[row]
+        signal, outcome.status = outcome.signal, status
+        signal.time = state.join.head[0].clock if event.time == NO_TIME else event.time
         state.statuses[status] += 1
         if status != Status.ACCEPTED.value:
+            if status == Status.LATE_LABEL.value:
+                signal.match = Match.ORPHAN.value
             continue
+        was_known = slot != NONE
         if event.is_prediction:
-            key_slot = find_or_admit(state.keys, key_digests[event.key], outcomes.events[row])
+            key_slot = find_or_admit(state.keys, key_digests[event.key], outcome)
             slot = _admit_prediction(state, event, slot, key_slot)
             tickets = state.join.tickets[state.join.entries[slot].ticket_row]
             _answer(state, key_slot, forecasts[row], tickets)
             _report(outcomes, row, key_slot, tickets)
+            signal.is_prediction, signal.time = True, trusted_time(state.join.head[0])
         elif slot == NONE:
             slot = hold(state.join, event, EARLY)
+            signal.match = Match.ORPHAN.value
         else:
             entry = state.join.entries[slot]
             entry.actual, entry.is_labelled = event.actual, True
         if state.join.entries[slot].is_labelled and state.join.ids.slots[slot].queue == WAITING:
+            is_claim = event.is_prediction and was_known
+            signal.match = Match.CLAIMED.value if is_claim else Match.FOUND.value
+            _describe_label(state, slot, outcome)
             _score(state, slot)
         expire(state.join, state.keys.rows)
     return len(events)
@@ -143,13 +155,23 @@ def _answer(state: State, key_slot: int, forecast: Record, tickets: Records) -> 
 
 
 @kernel
-def _report(outcomes: Outcomes, row: int, key_slot: int, tickets: Records) -> None:
+def _report(outcomes: Answers, row: int, key_slot: int, tickets: Records) -> None:
     outcomes.events[row].key_slot = key_slot
     for level in range(len(tickets)):
         ticket = tickets[level]
         outcomes.lower[row, level], outcomes.upper[row, level] = ticket.lower, ticket.upper
         source = Basis.POOLED.value if ticket.is_pooled else Basis.KEY.value
         outcomes.basis[row, level] = source if ticket.is_bounded else Basis.WARMING_UP.value
+
+
+@kernel
+def _describe_label(state: State, slot: int, outcome: Record) -> None:
+    """What alerts need to know. They watch the first level."""
+    entry = state.join.entries[slot]
+    ticket = state.join.tickets[entry.ticket_row, 0]
+    side = int(entry.actual > ticket.upper) - int(entry.actual < ticket.lower)
+    outcome.signal.side = side if ticket.is_bounded or side else UNBOUNDED
+    outcome.key_slot, outcome.error = entry.key_slot, abs(entry.actual - ticket.forecast.prediction)
 
 
 @kernel

@@ -4,17 +4,18 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from streamconf.compiled import Records, resized
+from streamconf.compiled import Records, grown, resized
 from streamconf.intervals.adaptive.learner import LEARNER
 from streamconf.intervals.plan import make_plans, nodes_for_plans
 from streamconf.intervals.ticket import TICKET
 from streamconf.intervals.window import new_arena
-from streamconf.monitor.batch import NO_TIME, Status
+from streamconf.monitor.batch import Status
 from streamconf.monitor.join import ENTRY, ID_QUEUES, JOIN_HEAD, Join
 from streamconf.monitor.keys import CELL, KEY, KEY_QUEUES, KEYS_HEAD, TALLY, Keys
 from streamconf.monitor.settings import MonitorSettings
 from streamconf.monitor.step import State, start_stream
 from streamconf.monitor.table import Table, indexed_table, new_table, resized_table, slots_in_use
+from streamconf.times import NO_TIME
 
 
 def new_state(settings: MonitorSettings) -> State:
@@ -53,15 +54,15 @@ def with_room(state: State) -> State:
     """The same state, in arrays long enough for any next event."""
     join, keys = state.join, state.keys
     if slots_in_use(join.ids) == len(join.entries):
-        size = _grown(len(join.entries))
+        size = grown(len(join.entries))
         join = join._replace(ids=resized_table(join.ids, size), entries=resized(join.entries, size))
     if join.head["ticket_rows"][0] == len(join.tickets):
-        size = _grown(len(join.tickets))
+        size = grown(len(join.tickets))
         join = join._replace(
             tickets=resized(join.tickets, size), spare_rows=resized(join.spare_rows, size)
         )
     if slots_in_use(keys.table) == len(keys.rows):
-        size = _grown(len(keys.rows))
+        size = grown(len(keys.rows))
         keys = keys._replace(
             table=resized_table(keys.table, size),
             rows=resized(keys.rows, size),
@@ -70,17 +71,13 @@ def with_room(state: State) -> State:
         )
     needed = int(keys.head["learners"][0]) + 2 * len(state.plans)
     if needed > len(keys.learners):
-        keys = keys._replace(learners=resized(keys.learners, _grown(needed)))
+        keys = keys._replace(learners=resized(keys.learners, grown(needed)))
     used = int(keys.arena.use["used"][0])
     needed = used + 2 * int(keys.head["key_nodes"][0])
     if needed > len(keys.arena.nodes):
-        nodes = resized(keys.arena.nodes[:used], _grown(needed))
+        nodes = resized(keys.arena.nodes[:used], grown(needed))
         keys = keys._replace(arena=keys.arena._replace(nodes=nodes))
     return state._replace(join=join, keys=keys)
-
-
-def _grown(length: int) -> int:
-    return length + length // 2 + 16
 
 
 def stored_arrays(state: State) -> dict[str, Records]:

@@ -12,7 +12,6 @@ from streamconf.compiled import Floats
 from streamconf.errors import InputError
 from streamconf.monitor.batch import (
     BASIS_NAMES,
-    NO_TIME,
     Batch,
     Outcomes,
     Status,
@@ -20,7 +19,6 @@ from streamconf.monitor.batch import (
     empty_batch,
 )
 from streamconf.monitor.records import (
-    EPOCH,
     Band,
     Input,
     IntervalRecord,
@@ -28,10 +26,10 @@ from streamconf.monitor.records import (
     Output,
     Prediction,
     Rejection,
-    epoch_millis,
     key_text,
 )
 from streamconf.monitor.settings import MAX_ID_LENGTH
+from streamconf.times import EPOCH, NO_TIME, epoch_millis
 
 MODEL_NAME = "default"
 _UNREADABLE_TIME = NO_TIME - 1
@@ -84,7 +82,7 @@ def to_records(
         outcomes.upper[rows, 0],
         outcomes.basis[rows, 0],
     )
-    return [
+    outputs: list[Output] = [
         Rejection(Status(status).reason, Status(status).detail, records[row])
         if status
         else IntervalRecord(
@@ -103,6 +101,9 @@ def to_records(
             *(column.tolist() for column in columns), strict=True
         )
     ]
+    for row, notice in reversed(outcomes.notices):
+        outputs.insert(int(np.searchsorted(rows, row, "right")), notice)
+    return outputs
 
 
 def _bands(outcomes: Outcomes, row: int, levels: tuple[float, ...]) -> tuple[Band, ...]:

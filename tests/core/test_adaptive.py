@@ -154,3 +154,14 @@ def test_memory_for_each_key(labels, most):
     calibrator = Calibrator()
     calibrator.run(np.zeros(labels), NOISE[:labels])
     assert len(pickle.dumps(calibrator)) < most + 2_000  # with the description of its arrays
+
+
+@pytest.mark.parametrize("level", [0.8, 0.9, 0.99])
+def test_a_young_stream_is_covered_at_every_age(level):
+    rng, length = np.random.default_rng(0), 8 * round(1 / (1 - level)) + 40
+    missed = []
+    for actuals in rng.normal(size=(1_000, length)):
+        lower, upper = Calibrator(level).run(np.zeros(length), actuals)
+        missed.append((actuals < lower) | (actuals > upper))
+    by_age = np.mean(missed, axis=0).reshape(8, -1).mean(axis=1)
+    assert by_age.max() < 1.2 * (1 - level)

@@ -7,6 +7,7 @@ import pytest
 
 import brute_force
 from streamconf import (
+    Alert,
     Calibrator,
     IntervalRecord,
     Label,
@@ -42,7 +43,8 @@ def test_messy_stream_equals_brute_force(seed, level, window):
         for record in records
     ]
     monitor = Monitor(confidence_level=level, method="split", window=window)
-    assert [essence(each) for each in monitor.process(records)] == [e for e in expected if e]
+    answers = [each for each in monitor.process(records) if not isinstance(each, Alert)]
+    assert [essence(each) for each in answers] == [e for e in expected if e]
     [tally], counts = monitor.tallies(), monitor.counts()
     assert (tally.labels, tally.missed_below + tally.missed_above) == (
         len(plain.pool),

@@ -3,7 +3,7 @@
 import csv
 import gzip
 
-from streamconf.monitor.records import epoch_millis
+from streamconf.times import epoch_millis
 from streamconf_connectors.demo import FLIGHTS
 
 

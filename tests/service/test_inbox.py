@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamconf_connectors.kafka.client import Messages, Partition
-from streamconf_connectors.service.decode import label_parser, prediction_parser
+from streamconf_connectors.service.decode import parsers
 from streamconf_connectors.service.inbox import Feed, merge
 from streamconf_connectors.service.outbox import readable_inputs
 from streamconf_connectors.service.settings import FieldSettings
@@ -13,8 +13,8 @@ from streamconf_connectors.service.settings import FieldSettings
 def merged_ids(topics, seed):
     """Ids in the order merged, when the backlog is fetched in pieces of any size."""
     rng, ids = np.random.default_rng(seed), []
-    parsers = prediction_parser(FieldSettings()), label_parser(FieldSettings())
-    feeds = [Feed(Partition(str(n), 0), parse, 0) for n, parse in enumerate(parsers)]
+    by_role = parsers(FieldSettings())
+    feeds = [Feed(Partition(role, 0), by_role[role], 0) for role in ("predictions", "labels")]
     for feed, times in zip(feeds, topics, strict=True):
         feed.end = len(times)
     while any(feed.next_offset < feed.end for feed in feeds):

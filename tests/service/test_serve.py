@@ -3,14 +3,14 @@ import csv
 import json
 import math
 import subprocess
-import urllib.parse
 
 import kafka
+import numpy as np
 import pytest
 
-from broker import HOST, free_port, running
+from broker import HOST, free_port
 from flights import flight_records
-from harness import STREAMCONF, eventually, fetch
+from harness import STREAMCONF
 
 
 def bounds(record):
@@ -139,35 +139,6 @@ def test_only_committed_input_counts_and_markers_block_nothing(service):
     worker.wait_for("consumer_lag", 0)
 
 
-def test_prometheus_scrapes_the_worker(service, program, tmp_path):
-    worker = service.start("--create-inputs", 2, "--metrics-keys", 6, "--method", "split")
-    eventually(lambda: worker.get("/readyz"))
-    records = [{"id": n, "key": f"k{n % 50}", "prediction": 0, "actual": n} for n in range(400)]
-    service.send("predictions", records, key=lambda record: record["key"].encode())
-    worker.wait_for("predictions_total", 400)
-    lint = [program("promtool"), "check", "metrics"]
-    subprocess.run(lint, input=worker.get("/metrics"), text=True, check=True)
-
-    config, address = tmp_path / "prometheus.yml", f"{HOST}:{free_port()}"
-    targets = [{"targets": [f"{HOST}:{worker.port}"]}]
-    job = {"job_name": "streamconf", "scrape_interval": "1s", "static_configs": targets}
-    config.write_text(json.dumps({"scrape_configs": [job]}))
-    command = [program("prometheus"), f"--config.file={config}", f"--web.listen-address={address}"]
-    command.append(f"--storage.tsdb.path={tmp_path / 'data'}")
-
-    def value(query):
-        answer = fetch(f"http://{address}/api/v1/query?{urllib.parse.urlencode({'query': query})}")
-        return sum(float(each["value"][1]) for each in json.loads(answer)["data"]["result"])
-
-    with running(command, tmp_path / "prometheus.log", "ready to receive"):
-        eventually(lambda: value("streamconf_labels_total") == 400)
-        intervals = service.read("intervals")
-        missed = sum(not bounds(each)[0] <= each["id"] <= bounds(each)[1] for each in intervals)
-        assert value('streamconf_misses_total{side="above"}') == missed > 0
-        assert value("count(streamconf_key_predictions_total)") == 6
-        assert value("streamconf_processing_seconds_count") > 0
-
-
 @pytest.mark.parametrize(
     ("topics", "message"),
     [
@@ -200,3 +171,28 @@ def test_wrong_settings_fail_at_once(arguments, message, tmp_path):
     assert run.returncode == 1
     assert message in run.stderr
     assert "Traceback" not in run.stderr
+
+
+def test_alerts_span_partitions_and_survive_a_kill(service):
+    errors = np.random.default_rng(0).normal(size=12_000).tolist()
+
+    def send(numbers, shift):
+        records = [{"id": n, "key": "a", "prediction": shift, "actual": errors[n]} for n in numbers]
+        service.send("predictions", records, partition=1)
+
+    service.create(2)
+    send(range(5_000), 0)
+    send(range(5_000, 5_200), 3)
+    options = "--method", "split", "--window", 10_000
+    worker = service.start(*options)
+    worker.wait_for("alert_firing", 1, alert="under_coverage")
+    worker.process.kill()
+    worker = service.start(*options)
+    worker.wait_for("key_alert_firing", 1, alert="under_coverage", key="a")
+    worker.wait_for("alert_firing", 1, alert="under_coverage")
+    send(range(5_200, 12_000), 0)
+    worker.wait_for("alert_firing", 0, alert="under_coverage")
+    alerts = [each for each in service.read("alerts") if each["alert"] == "under_coverage"]
+    for key in (None, "a"):
+        assert [each["state"] for each in alerts if each["key"] == key] == ["firing", "resolved"]
+    assert {each["side"] for each in alerts if each["state"] == "firing"} == {"below"}

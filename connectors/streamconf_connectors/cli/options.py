@@ -26,6 +26,9 @@ _MONITOR_FLAGS: Flags = {
     "max_wait": (str, "How long, in event time, a prediction or a label waits for the other."),
     "max_waiting": (int, "Cap on waiting predictions, and on early labels."),
     "max_keys": (int, "Cap on keys with a calibration of their own."),
+    "tolerance": (float, "Shortfall in coverage that alerts tolerate.  [default: 0.04 at 90%]"),
+    "false_alarm_rate": (float, "Most false coverage alerts per label, for independent misses."),
+    "label_deadline": (str, "Alert when no label has come for this long.  [default: --max-wait]"),
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import duckdb
 
 from streamconf.errors import InputError, SettingsError
-from streamconf.monitor.records import EARLIEST_TIME, LATEST_TIME
+from streamconf.times import EARLIEST_TIME, LATEST_TIME
 from streamconf_connectors.files.database import first_line, literal, one_row
 from streamconf_connectors.files.table import Column, Table
 

@@ -16,6 +16,7 @@ from streamconf_connectors.kafka.settings import SECRETS, KafkaSettings
 from streamconf_connectors.service.settings import FieldSettings, ServiceSettings
 
 PREFIX = "STREAMCONF_"
+_SET_BY_WORKER = ("partition", "partitions")
 _LISTS = ("confidence_level", "key_field")
 
 
@@ -30,7 +31,8 @@ class Config:
 def load_config(flags: Mapping[str, Any], file: Path | None) -> Config:
     groups = get_type_hints(Config)
     fields = [field for group in groups.values() for field in msgspec.structs.fields(group)]
-    known = [field.name for field in fields] + [f"{secret}_file" for secret in SECRETS]
+    known = [field.name for field in fields if field.name not in _SET_BY_WORKER]
+    known += [f"{secret}_file" for secret in SECRETS]
     values = {**_from_file(file), **_from_environment(known), **flags}
     require_known(values, known)
     for secret in SECRETS:

@@ -9,7 +9,8 @@ import msgspec
 
 from streamconf.errors import InputError
 from streamconf.monitor.batch import Status
-from streamconf.monitor.records import Input, Label, Prediction, epoch_millis
+from streamconf.monitor.records import Evidence, Input, Label, Prediction
+from streamconf.times import epoch_millis
 from streamconf_connectors.kafka.client import Messages
 from streamconf_connectors.service.settings import FieldSettings
 
@@ -17,7 +18,7 @@ MAX_RECORD_BYTES = 256 * 1024
 UNREADABLE_REASONS = ("too_large", "malformed", "missing_field", "bad_field")
 _NOT_FINITE = re.compile(rb"[:,\[]\s*(NaN|-?Infinity)\s*[,\]}]")
 
-Parser: TypeAlias = Callable[[bytes], Input]
+Parser: TypeAlias = Callable[[bytes], Any]
 
 
 class Unreadable(msgspec.Struct, frozen=True):
@@ -25,13 +26,22 @@ class Unreadable(msgspec.Struct, frozen=True):
     detail: str
 
 
-def prediction_parser(fields: FieldSettings) -> Parser:
+def parsers(fields: FieldSettings) -> dict[str, Parser]:
+    """By the topic's role."""
+    return {
+        "predictions": _prediction_parser(fields),
+        "labels": _label_parser(fields),
+        "evidence": msgspec.json.Decoder(Evidence).decode,
+    }
+
+
+def _prediction_parser(fields: FieldSettings) -> Parser:
     names = ("id", "time", "prediction", "actual", "scale", "quantiles")
     paths = {name: (getattr(fields, f"{name}_field"),) for name in names}
     return _parser(Prediction, paths | {"key": fields.key_field})
 
 
-def label_parser(fields: FieldSettings) -> Parser:
+def _label_parser(fields: FieldSettings) -> Parser:
     paths = {
         "id": (fields.label_id_field or fields.id_field,),
         "time": (fields.label_time_field or fields.time_field,),
@@ -40,9 +50,9 @@ def label_parser(fields: FieldSettings) -> Parser:
     return _parser(Label, paths)
 
 
-def decode(parse: Parser, messages: Messages) -> list[Input | Unreadable]:
-    """A record for each message, with its time in epoch milliseconds."""
-    records: list[Input | Unreadable] = []
+def decode(parse: Parser, messages: Messages) -> list[Any]:
+    """For each message, `Unreadable` or a record with its time in epoch milliseconds."""
+    records: list[Any] = []
     for value, timestamp in zip(messages.values, messages.timestamps, strict=True):
         try:
             if value and len(value) > MAX_RECORD_BYTES:

@@ -6,11 +6,12 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from streamconf.monitor.batch import NO_TIME
+from streamconf.times import NO_TIME
 from streamconf_connectors.kafka.client import Messages, Partition
 from streamconf_connectors.service.decode import Parser, Unreadable, decode
 
 FULL_RECORDS, FULL_BYTES = 20_000, 16 * 2**20
+MERGED_FEEDS = 2
 _NEIGHBOURS = 4  # on each side, which outvote a record whose time is absurd
 _NO_LIMIT = np.iinfo(np.int64).max
 
@@ -52,9 +53,13 @@ class Feed:
         self._records += records
         for column, more in zip(self._columns, messages, strict=True):
             column += more
-        times = [NO_TIME if type(each) is Unreadable else each.time for each in records]  # type: ignore[union-attr]
+        times = [NO_TIME if type(each) is Unreadable else each.time for each in records]
         self._times = np.concatenate([self._times, times])
         self._bytes += _size(messages)
+
+    @property
+    def waiting(self) -> int:
+        return len(self._records)
 
     @property
     def is_full(self) -> bool:
@@ -87,15 +92,19 @@ class Feed:
 
 
 def merge(feeds: list[Feed]) -> Delivery:
-    """Take all that is known to come before anything unfetched. Ties go to the earlier feed."""
-    schedules = [feed.schedule() for feed in feeds]
+    """Take the predictions and labels that are known to come before anything unfetched.
+
+    Predictions go first at equal times. Any further feeds are taken whole, and have no order.
+    """
+    schedules = [feed.schedule() for feed in feeds[:MERGED_FEEDS]]
     horizon, slowest = min((limit, index) for index, (_, limit) in enumerate(schedules))
     taken = [
         due[: np.searchsorted(due, horizon, "right" if index <= slowest else "left")]
         for index, (due, _) in enumerate(schedules)
     ]
     counts = [len(due) for due in taken]
-    origins = np.repeat(np.arange(len(feeds), dtype=np.uint8), counts)
+    origins = np.repeat(np.arange(MERGED_FEEDS, dtype=np.uint8), counts)
+    counts += [feed.waiting for feed in feeds[MERGED_FEEDS:]]
     return Delivery(
         portions=[feed.take(count) for feed, count in zip(feeds, counts, strict=True)],
         order=origins[np.argsort(np.concatenate(taken), kind="stable")],

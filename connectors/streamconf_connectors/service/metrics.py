@@ -30,6 +30,10 @@ HELP = {
     **_TALLY_HELP,
     **{f"key_{name}": f"{text} For the busiest keys." for name, text in _TALLY_HELP.items()},
     "confidence_level": "The share of labels that intervals should cover.",
+    "alert_firing": "Whether the alert is firing for the whole stream.",
+    "keys_firing": "Keys for which the alert is firing.",
+    "key_alert_firing": "1 while the alert is firing for this key. At most metrics_keys an alert.",
+    "alerts_total": "Times that the alert has fired.",
     "rejected_total": "Records rejected.",
     "expired_predictions_total": "Predictions that gave up waiting for a label.",
     "expired_labels_total": "Labels that gave up waiting for a prediction.",
@@ -41,6 +45,8 @@ HELP = {
     "consumer_lag": "Offsets not yet committed.",
     "state_written_bytes_total": "State written since this worker took the partition.",
     "kafka_errors_total": "Failures after which the worker went on from its last commit.",
+    "input_partitions": "Partitions that the whole group has to serve.",
+    "stalled_seconds": "How long the worker has been unable to reach Kafka or to finish a step.",
     "partitions": "Partitions that this worker serves.",
 }
 
@@ -65,8 +71,10 @@ class WorkerCollector(Collector):
         serving = [(task, seat.feeds) for seat in seats if (task := seat.task)]
         yield "partitions", {}, len(serving)
         yield "kafka_errors_total", {}, self._worker.errors
-        for task, feeds in serving:
-            if reading := task.reading(self._settings.metrics_keys // len(serving)):
+        yield "input_partitions", {}, self._worker.input_partitions
+        yield "stalled_seconds", {}, self._worker.seconds_stalled()
+        for index, (task, feeds) in enumerate(serving):
+            if reading := task.reading((self._settings.metrics_keys + index) // len(serving)):
                 for name, labels, value in _task_samples(reading, feeds):
                     yield name, {"partition": str(task.partition)} | labels, value
 
@@ -85,6 +93,15 @@ def _task_samples(reading: Reading, feeds: list[Feed]) -> Iterator[Sample]:
         if feed.end is not None:
             lag = max(feed.end - reading.offsets[feed.source.topic], 0)
             yield "consumer_lag", {"topic": feed.source.topic}, lag
+    for alert, status in reading.alerts.items():
+        named = {"alert": alert}
+        if status.is_firing is not None:
+            yield "alert_firing", named, status.is_firing
+            yield "alerts_total", named | {"scope": "stream"}, status.times_fired
+        yield "alerts_total", named | {"scope": "key"}, status.times_fired_for_keys
+        yield "keys_firing", named, len(status.keys)
+        for name in filter(None, status.keys[: reading.most_keys]):
+            yield "key_alert_firing", named | {"key": name}, 1
     for tally in reading.tallies:
         yield "confidence_level", {"level": str(tally.confidence_level)}, tally.confidence_level
         yield from _tally_samples("", {}, tally)

@@ -8,9 +8,17 @@ from typing import TypeAlias
 import msgspec
 import numpy as np
 
-from streamconf.monitor.records import Input, IntervalRecord, Output, Prediction, Rejection
+from streamconf.monitor.records import (
+    Alert,
+    Evidence,
+    Input,
+    IntervalRecord,
+    Output,
+    Prediction,
+    Rejection,
+)
 from streamconf_connectors.service.decode import MAX_RECORD_BYTES, Unreadable
-from streamconf_connectors.service.inbox import Delivery, Portion
+from streamconf_connectors.service.inbox import MERGED_FEEDS, Delivery, Portion
 from streamconf_connectors.service.state_log import Inputs
 
 MAX_MESSAGE_KEY_BYTES = 4_096
@@ -38,7 +46,8 @@ def readable_inputs(delivery: Delivery) -> tuple[Inputs, Counter[str]]:
         if Unreadable in map(type, records):
             is_record = np.array([type(each) is not Unreadable for each in records])
             reasons.update(each.reason for each in compress(records, ~is_record))
-            order = np.delete(order, np.flatnonzero(order == number)[~is_record])
+            if number < MERGED_FEEDS:
+                order = np.delete(order, np.flatnonzero(order == number)[~is_record])
             records = list(compress(records, is_record))
         kinds.append(records)
     return Inputs(order.tobytes(), *kinds), reasons
@@ -61,6 +70,12 @@ def address(delivery: Delivery, outputs: list[Output], has_unreadable: bool) -> 
     if max(map(len, filter(None, keys)), default=0) > MAX_MESSAGE_KEY_BYTES:
         keys = list(map(_fitting, keys))
     outbox["intervals"] = list(zip(keys, map(_encode, intervals), strict=True))
+    if len(outputs) > len(intervals):
+        for each in outputs:
+            if type(each) is Alert:
+                outbox["alerts"].append((_encode([each.alert, each.key]), _encode(each)))
+            elif type(each) is Evidence:
+                outbox["evidence"].append((None, _encode(each)))
     return outbox
 
 

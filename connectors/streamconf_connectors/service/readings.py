@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from streamconf.monitor.alerting import AlertStatus
 from streamconf.monitor.engine import Monitor
 from streamconf.monitor.statistics import Counts, Tally
 from streamconf_connectors.service.state_log import Progress, StateLog
@@ -13,6 +14,8 @@ class Reading(NamedTuple):
     rejected: Counter[str]
     tallies: tuple[Tally, ...]
     key_tallies: dict[str | None, tuple[Tally, ...]]
+    alerts: dict[str, AlertStatus]
+    most_keys: int
     offsets: dict[str, int]
     state_bytes_written: int
 
@@ -24,6 +27,8 @@ def read_task(monitor: Monitor, progress: Progress, log: StateLog, most_keys: in
         rejected=Counter(counts.rejected) + Counter(progress.unreadable),
         tallies=monitor.tallies(),
         key_tallies=monitor.key_tallies(most_keys),
+        alerts=monitor.alerts(),
+        most_keys=most_keys,
         offsets=progress.offsets,
         state_bytes_written=log.bytes_written,
     )

@@ -8,7 +8,11 @@ from streamconf.errors import SettingsError
 from streamconf.settings import duration_millis, require_choice, require_range
 
 LOG_FORMATS = ("text", "json")
-TOPIC_ROLES = ("predictions", "labels", "intervals", "alerts", "model-sets", "rejected", "state")
+TOPIC_ROLES = (
+    *("predictions", "labels"),
+    *("intervals", "alerts", "model-sets", "rejected"),
+    *("state", "evidence"),
+)
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
 
@@ -36,6 +40,7 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
     model_sets_topic: str | None = None
     rejected_topic: str | None = None
     state_topic: str | None = None
+    evidence_topic: str | None = None
     create_inputs: int | None = None
     commit_interval: str = "100ms"
     snapshot_after_bytes: int = 64 * 2**20

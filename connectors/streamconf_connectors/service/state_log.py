@@ -18,7 +18,7 @@ import msgspec
 from streamconf import snapshots
 from streamconf.errors import SnapshotError
 from streamconf.monitor.engine import Monitor
-from streamconf.monitor.records import Input, Label, Prediction
+from streamconf.monitor.records import Evidence, Input, Label, Output, Prediction
 from streamconf_connectors.kafka.client import BrokerError, Cluster, Edge, Partition, Writer
 
 PIECE_BYTES = 2**19
@@ -42,6 +42,17 @@ class Inputs(msgspec.Struct):
     order: bytes
     predictions: list[Prediction]
     labels: list[Label]
+    evidence: list[Evidence] = []
+
+    def apply(self, monitor: Monitor, wants_outputs: bool) -> list[Output]:
+        outputs = []
+        if wants_outputs:
+            outputs = monitor.process(self.in_order())
+        else:
+            monitor.absorb(self.in_order())
+        for evidence in self.evidence:
+            outputs += monitor.hear(evidence)
+        return outputs
 
     def in_order(self) -> list[Input]:
         kinds: list[Iterator[Any]] = [iter(self.predictions), iter(self.labels)]
@@ -74,7 +85,7 @@ class StateLog:
                 if entry.progress.commits != progress.commits + 1:
                     raise SnapshotError(f"commit {progress.commits + 1} is missing")
                 progress = entry.progress
-                monitor.absorb(entry.inputs.in_order())
+                entry.inputs.apply(monitor, wants_outputs=False)
                 self.entry_bytes += raw.size
         if progress and monitor:
             return progress, monitor

@@ -16,7 +16,7 @@ from streamconf_connectors.service.inbox import Delivery
 from streamconf_connectors.service.outbox import Outbox, address, readable_inputs
 from streamconf_connectors.service.readings import Reading, read_task
 from streamconf_connectors.service.state_log import Entry, Progress, StateLog
-from streamconf_connectors.service.topics import how_to_start_anew
+from streamconf_connectors.service.topics import SINGLE_FILE, how_to_start_anew
 
 log = logging.getLogger(__name__)
 
@@ -30,9 +30,16 @@ class Task:
     def __init__(
         self, cluster: Cluster, config: Config, topics: Mapping[str, Topic], partition: int
     ) -> None:
-        self._cluster, self._config, self._topics = cluster, config, topics
+        self._cluster, self._topics = cluster, topics
         self._settings, self.partition = config.service, partition
-        self.sources = [self._partition_of(role) for role in ("predictions", "labels")]
+        partitions = topics["predictions"].partitions
+        self._monitor_settings = msgspec.structs.replace(
+            config.monitor, partition=partition, partitions=partitions
+        )
+        self.roles = ["predictions", "labels"]
+        if partition == 0 and partitions > 1:
+            self.roles.append("evidence")
+        self.sources = [self._partition_of(role) for role in self.roles]
         self._log = StateLog(cluster, self._partition_of("state"))
         self._lock = threading.Lock()
         self._reading: Reading | None = None
@@ -56,7 +63,7 @@ class Task:
         with self._lock:
             self._is_committed = False
             inputs, unreadable = readable_inputs(delivery)
-            outputs = self._monitor.process(inputs.in_order())
+            outputs = inputs.apply(self._monitor, wants_outputs=True)
             self._progress = Progress(
                 group=self._progress.group,
                 offsets={source.topic: offset for source, offset in delivery.offsets.items()},
@@ -120,7 +127,7 @@ class Task:
         if not restored:
             starts = self._cluster.offsets(self.sources, Edge.START)
             self._progress = Progress(group, {each.topic: start for each, start in starts.items()})
-            self._monitor = Monitor(**msgspec.structs.asdict(self._config.monitor))
+            self._monitor = Monitor(**msgspec.structs.asdict(self._monitor_settings))
             self._commit({}, None)
             return
         self._progress, self._monitor = restored
@@ -128,7 +135,7 @@ class Task:
         before = self._monitor.settings
         try:
             _require_same_source(self._progress, group, self.sources)
-            self._monitor.adopt(self._config.monitor)
+            self._monitor.adopt(self._monitor_settings)
         except SettingsError as error:
             raise SettingsError(
                 f"{error} (in {self._log.partition}). Set it back. {how_to_start_anew(settings)}"
@@ -138,7 +145,8 @@ class Task:
             self._commit({}, None)
 
     def _partition_of(self, role: str) -> Partition:
-        return Partition(self._settings.topic(role), self.partition % self._topics[role].partitions)
+        number = 0 if role in SINGLE_FILE else self.partition % self._topics[role].partitions
+        return Partition(self._settings.topic(role), number)
 
 
 def _require_same_source(progress: Progress, group: str, sources: list[Partition]) -> None:

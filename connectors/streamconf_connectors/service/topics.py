@@ -7,6 +7,7 @@ from streamconf_connectors.kafka.client import Cluster, Topic
 from streamconf_connectors.service.settings import TOPIC_ROLES, ServiceSettings
 
 _INPUTS = ("predictions", "labels")
+SINGLE_FILE = ("evidence", "model-sets")  # of one partition, for one order
 _MOST_REPLICAS = 3
 # The worker itself deletes the state that a snapshot has replaced.
 _STATE_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -33,6 +34,7 @@ def prepare_topics(cluster: Cluster, settings: ServiceSettings) -> dict[str, Top
         if settings.topic(role) not in existing:
             config = _STATE_CONFIG | _STATE_SEGMENTS if role == "state" else {}
             shape = existing[settings.topic("predictions")]
+            shape = shape._replace(partitions=1) if role in SINGLE_FILE else shape
             cluster.create_topic(settings.topic(role), shape, config)
     state = settings.topic("state")
     config = cluster.topic_config(state)
@@ -66,5 +68,6 @@ def require_equal_partitions(existing: Mapping[str, Topic], settings: ServiceSet
 def how_to_start_anew(settings: ServiceSettings) -> str:
     return (
         "To start anew from the earliest records, which answers them again, give new names for "
-        f"--group (now {settings.group_id}) and --state-topic (now {settings.topic('state')})"
+        f"--group (now {settings.group_id}), --state-topic (now {settings.topic('state')}) "
+        "and --evidence-topic"
     )

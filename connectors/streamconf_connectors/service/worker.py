@@ -13,7 +13,7 @@ from typing import Any
 
 from streamconf_connectors.kafka.client import BrokerError, Cluster, Membership
 from streamconf_connectors.service.config import Config
-from streamconf_connectors.service.decode import label_parser, prediction_parser
+from streamconf_connectors.service.decode import parsers
 from streamconf_connectors.service.inbox import Delivery, Feed, merge
 from streamconf_connectors.service.intake import Intake
 from streamconf_connectors.service.task import Task
@@ -43,13 +43,14 @@ class Worker:
         self._cluster, self._config, self._on_step = cluster, config, on_step
         self._settings = config.service
         self._topics = prepare_topics(cluster, self._settings)
-        self._parsers = prediction_parser(config.fields), label_parser(config.fields)
+        self._parsers = parsers(config.fields)
         self._intake = Intake(cluster, self._settings)
         self._threads = ThreadPoolExecutor(_THREADS)
         self._owned: frozenset[int] | None = None
         self._turned_at = time.monotonic()
         self._group_due = self._topics_due = 0.0
         self.seats: dict[int, Seat] = {}
+        self.input_partitions = self._topics["predictions"].partitions
         self.errors = 0
 
     def run(self, stop: threading.Event) -> None:
@@ -72,12 +73,12 @@ class Worker:
         """Whether it is in the group, reaches Kafka, and has restored all of its partitions."""
         seats = list(self.seats.values())
         in_order = self._owned is not None and all(seat.task for seat in seats)
-        return in_order and self._seconds_stalled() < self._config.kafka.session_millis / 1000
+        return in_order and self.seconds_stalled() < self._config.kafka.session_millis / 1000
 
     def is_healthy(self) -> bool:
-        return self._seconds_stalled() < STALL_SECONDS
+        return self.seconds_stalled() < STALL_SECONDS
 
-    def _seconds_stalled(self) -> float:
+    def seconds_stalled(self) -> float:
         seats = list(self.seats.values())
         since = [seat.started for seat in seats if seat.work]
         since += [seat.failing_since for seat in seats if seat.failing_since]
@@ -141,10 +142,8 @@ class Worker:
         if restored:
             seat.task = restored
             seat.feeds = [
-                Feed(source, parse, offset)
-                for (source, offset), parse in zip(
-                    restored.offsets.items(), self._parsers, strict=True
-                )
+                Feed(source, self._parsers[role], restored.offsets[source])
+                for role, source in zip(restored.roles, restored.sources, strict=True)
             ]
         elif work or (seat.task and all(feed.next_offset == feed.end for feed in seat.feeds)):
             seat.failing_since = None

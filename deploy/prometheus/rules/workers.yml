@@ -64,6 +64,15 @@ groups:
             and commits nothing.
           runbook_url: docs/runbook.md#streamconfstalled
 
+      # Lag cannot show this: a worker that is cut off does not learn of new records.
+      - alert: StreamconfCutOff
+        expr: min by (name) (streamconf_stalled_seconds) > 300
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            {{ $labels.name }}: no worker has made progress for five minutes.
+          runbook_url: docs/runbook.md#streamconfcutoff
+
       - alert: StreamconfLagGrowing
         expr: |
           name:streamconf_consumer_lag:held > 10000

@@ -24,6 +24,7 @@ Frames: TypeAlias = tuple[tuple[float, float], ...]
 """An origin and a unit for each tracker."""
 
 _WARM_UP_MISSES = 0.5
+_TRUSTED_LABELS, _TRUSTED_MISSES = 80, 4
 _STEP, _EARLY_STEP = 0.04, 0.6
 _DISTANCE_RATE, _FAR, _LEAST_DISTANCE = 0.05, 4.0, 0.01
 _LOSS_MEMORY_MISSES = 16.0
@@ -60,7 +61,9 @@ def consult(
         origin, unit = frames[expert]
         bounds[expert] = origin + unit * panel.quantiles[expert] if is_warm else window_bound
         shift += panel.weights[expert] * (bounds[expert] - window_bound)
-    opinions.blend = window_bound + shift
+    # Young trackers have seen too few misses, and would cover less than the window does.
+    trust = min(panel.labels * min(1 / _TRUSTED_LABELS, _rarity(tail) / _TRUSTED_MISSES), 1.0)
+    opinions.blend = window_bound + (shift if shift > 0 else trust * trust * shift)
 
 
 @kernel

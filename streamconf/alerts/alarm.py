@@ -1,0 +1,96 @@
+"""`CoverageAlarm`: the coverage test on its own."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamconf import snapshots
+from streamconf.alerts.coverage import COVERAGE, COVERAGE_PLAN, check_coverage, coverage_plan
+from streamconf.alerts.settings import DEFAULT_FALSE_ALARM_RATE, require_alarm_settings
+from streamconf.compiled import Records, entry_kernel, record_type, specialise
+from streamconf.errors import InputError
+from streamconf.intervals.settings import DEFAULT_LEVEL
+from streamconf.settings import require_level
+
+_ALARM = record_type(plan=COVERAGE_PLAN, coverage=COVERAGE)
+
+
+class CoverageAlarm:
+    """Fires while coverage is too low, allowing for misses that come in clusters.
+
+    >>> alarm = CoverageAlarm(confidence_level=0.9)
+    >>> bool(alarm.run([index % 10 > 0 for index in range(5_000)]).any())
+    False
+    >>> int(alarm.run([index % 2 > 0 for index in range(100)]).argmax())
+    28
+
+    `tolerance` is the shortfall past which evidence builds up: by default 0.04 at a level of 0.9.
+    `false_alarm_rate` is the most alarms per label when misses are independent and on target.
+
+    E. S. Page, "Continuous Inspection Schemes", Biometrika 41 (1954).
+    """
+
+    def __init__(
+        self,
+        confidence_level: float = DEFAULT_LEVEL,
+        tolerance: float | None = None,
+        false_alarm_rate: float = DEFAULT_FALSE_ALARM_RATE,
+    ) -> None:
+        require_level("confidence_level", confidence_level)
+        require_alarm_settings(confidence_level, tolerance, false_alarm_rate)
+        self._state = np.zeros(1, _ALARM)
+        self._state["plan"] = coverage_plan(confidence_level, tolerance, false_alarm_rate)
+        self._update = specialise(_update, self._state, True)
+        self.firing = False
+        """Whether coverage is too low."""
+
+    @property
+    def over_covering(self) -> bool:
+        """The milder signal: labels hardly ever miss, so the intervals could be narrower."""
+        return bool(self._state["coverage"]["over"]["is_firing"][0])
+
+    def update(self, covered: bool) -> bool:
+        """Take whether one label was inside its interval, and return `firing`."""
+        if covered not in (True, False):
+            raise InputError(f"covered must be true or false, not {covered!r:.60}")
+        self.firing = self._update(self._state, covered)
+        return self.firing
+
+    def run(self, covered: ArrayLike) -> NDArray[np.bool_]:
+        """`update` with each element in turn. Returns `firing` after each."""
+        given = np.asarray(covered)
+        if given.ndim != 1 or (given.dtype != bool and not np.isin(given, (0, 1)).all()):
+            raise InputError("covered must be a one-dimensional array of true and false")
+        firing = given.astype(bool)
+        _run_in_place(self._state, firing)
+        self._read_firing()
+        return firing
+
+    def snapshot(self) -> bytes:
+        return snapshots.pack("CoverageAlarm", {}, {"state": self._state})
+
+    @classmethod
+    def restore(cls, snapshot: bytes) -> Self:
+        alarm = cls()
+        alarm._state[:] = snapshots.unpack("CoverageAlarm", snapshot)[1]["state"]
+        alarm._read_firing()
+        return alarm
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).restore, (self.snapshot(),)
+
+    def _read_firing(self) -> None:
+        self.firing = bool(self._state["coverage"]["under"]["is_firing"][0])
+
+
+@entry_kernel
+def _update(state: Records, covered: bool) -> bool:
+    check_coverage(state[0].plan, state[0].coverage, 0 if covered else 1, 0, 0.0)
+    return bool(state[0].coverage.under.is_firing)
+
+
+@entry_kernel
+def _run_in_place(state: Records, flags: Records) -> None:
+    for row in range(len(flags)):
+        flags[row] = _update(state, flags[row])

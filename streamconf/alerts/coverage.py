@@ -1,0 +1,101 @@
+"""Tests of whether labels miss their intervals too often, or hardly ever.
+
+Each is a CUSUM of misses less a reference rate. Its threshold gives the stated false-alarm rate
+for independent misses, and is multiplied by the variance inflation that clustering brings.
+"""
+
+import math
+
+import numpy as np
+
+from streamconf.alerts.cusum import CUSUM, SWITCH, flip, push
+from streamconf.alerts.dependence import DEPENDENCE, caution, note_value
+from streamconf.compiled import Record, kernel, record_type
+
+_TEST = record_type(
+    reference="f8",  # a miss rate
+    threshold="f8",
+    per_log_tests="f8",  # what the threshold gains for each factor of e in the number of tests
+)
+COVERAGE_PLAN = record_type(
+    variance="f8", slow=_TEST, sharp=_TEST, recovery=_TEST, over=_TEST, over_recovery=_TEST
+)
+COVERAGE = record_type(dependence=DEPENDENCE, under=SWITCH, sharp=CUSUM, over=SWITCH)
+
+# Reference rates, as factors on the odds of a miss. At 90% they are 14%, 3% and 5%.
+_TOLERATED_ODDS, _OVER_ODDS, _OVER_RECOVERY_ODDS = 1.465, 0.28, 0.47
+# These two are powers of the tolerated factor: 18.5% and 13%.
+_SHARP_POWER, _RECOVERY_POWER = 1.87, 0.8
+# Shares of the false-alarm rate. The rest is a margin for the approximation in `_alarm_test`.
+_SLOW_SHARE, _SHARP_SHARE = 0.15, 0.35
+_RECOVERY_MISSES, _OVER_RECOVERY_MISSES = 10.0, 6.0
+
+
+def coverage_plan(level: float, tolerance: float | None, false_alarm_rate: float) -> Record:
+    alpha, odds = 1 - level, (1 - level) / level
+
+    def rate(factor: float) -> float:
+        return odds * factor / (1 + odds * factor)
+
+    tolerated = _TOLERATED_ODDS if tolerance is None else (1 / (level - tolerance) - 1) / odds
+    plan = np.zeros(1, COVERAGE_PLAN)[0]
+    plan["variance"] = alpha * level
+    plan["slow"] = _alarm_test(alpha, rate(tolerated), _SLOW_SHARE * false_alarm_rate)
+    plan["sharp"] = _alarm_test(
+        alpha, rate(tolerated**_SHARP_POWER), _SHARP_SHARE * false_alarm_rate
+    )
+    plan["over"] = _alarm_test(alpha, rate(_OVER_ODDS), _SHARP_SHARE * false_alarm_rate)
+    plan["recovery"] = (rate(tolerated**_RECOVERY_POWER), _RECOVERY_MISSES, 0)
+    plan["over_recovery"] = (rate(_OVER_RECOVERY_ODDS), _OVER_RECOVERY_MISSES, 0)
+    return plan
+
+
+def _alarm_test(alpha: float, reference: float, rate: float) -> tuple[float, float, float]:
+    """Siegmund's approximation: alarms come at a rate of tilt * drift * exp(-tilt * threshold)."""
+    sign = math.copysign(1, reference - alpha)
+    low, high = 0.0, 50.0
+    for _ in range(60):  # the tilt at which exp(tilt * step) has mean 1
+        tilt = (low + high) / 2
+        mean = (alpha * math.exp(sign * tilt) + 1 - alpha) * math.exp(-sign * tilt * reference)
+        low, high = (tilt, high) if mean < 1 else (low, tilt)
+    exponent = max(math.log(tilt * abs(reference - alpha) / rate), 5)
+    overshoot = 0.5 * (1 - reference if sign > 0 else reference)
+    return reference, max(exponent / tilt - overshoot, 2), 1 / tilt
+
+
+@kernel
+def check_coverage(plan: Record, state: Record, side: int, time: int, log_tests: float) -> None:
+    """Take one label: `side` is 0 if it was covered, 1 if above and -1 if below."""
+    miss, under, over = 1.0 if side else 0.0, state.under, state.over
+    # Misses during an alert are the change itself, and would raise the bar for the next one.
+    if not under.is_firing:
+        note_value(state.dependence, miss, 1.0)
+    inflation = max(state.dependence.variance / plan.variance, 1.0)
+    factor = inflation * caution(state.dependence)
+
+    if under.is_firing:
+        score = push(under.run, plan.recovery.reference - miss, miss, side, time)
+        if score > inflation * plan.recovery.threshold:
+            flip(under, under.run)
+    else:
+        slow = push(under.run, miss - plan.slow.reference, miss, side, time)
+        sharp = push(state.sharp, miss - plan.sharp.reference, miss, side, time)
+        if sharp > factor * _threshold(plan.sharp, log_tests):
+            flip(under, state.sharp)
+        elif slow > factor * _threshold(plan.slow, log_tests):
+            flip(under, under.run)
+            state.sharp.score = 0.0
+
+    if over.is_firing:
+        score = push(over.run, miss - plan.over_recovery.reference, miss, side, time)
+        if score > inflation * plan.over_recovery.threshold:
+            flip(over, over.run)
+    elif push(over.run, plan.over.reference - miss, miss, side, time) > factor * _threshold(
+        plan.over, log_tests
+    ):
+        flip(over, over.run)
+
+
+@kernel
+def _threshold(test: Record, log_tests: float) -> float:
+    return float(test.threshold + test.per_log_tests * log_tests)

@@ -1,0 +1,108 @@
+"""Tests of whether labels still arrive, and still find their predictions."""
+
+from streamconf.alerts.cusum import SWITCH, flip, push
+from streamconf.compiled import Record, kernel, record_type
+from streamconf.times import NO_TIME
+
+SILENCE = record_type(
+    switch=SWITCH,  # its run counts the predictions since the last label
+    clock="i8",  # the latest prediction's time
+    labels="i8",
+    usual_count="f8",  # the longest recent silence, in predictions
+    usual_millis="f8",
+)
+MISMATCH = record_type(switch=SWITCH, claims="f8", patience="f8")
+
+_MARGIN = 4.0  # on the longest usual silence
+_FIRST_WAIT_SHARE = 0.4  # the wait for the first label is the labels' delay, seldom their gap
+_FEWEST_PREDICTIONS, _FEWEST_PAST_DEADLINE = 100, 10
+_SHORTEST_MILLIS = 15 * 60_000
+_MEMORY = 50  # in allowed silences
+_LABELS_TO_RESOLVE = 10
+_TOLERATED_ORPHANS, _ORPHANS_TO_FIRE = 0.25, 200.0
+_RECOVERED_ORPHANS, _MATCHES_TO_RESOLVE = 0.15, 50.0
+
+
+@kernel
+def note_prediction(state: Record, time: int, deadline: int, may_fire: bool) -> None:
+    switch, run = state.switch, state.switch.run
+    is_timed = time != NO_TIME
+    state.clock = max(state.clock, time) if run.count else time
+    if switch.is_firing:
+        return
+    if run.score > 0 and run.since == NO_TIME:
+        run.since = time
+    count = push(run, 1.0, 0.0, 0, state.clock)
+    millis = state.clock - run.since
+    is_unusual = state.labels > 0 and count > _allowed_count(state)
+    is_unusual = is_unusual and (not is_timed or millis > _allowed_millis(state))
+    is_overdue = count >= _FEWEST_PAST_DEADLINE and millis > deadline
+    if may_fire and (is_unusual or is_overdue):
+        _learn_silence(state)
+        flip(switch, run)
+
+
+@kernel
+def note_label(state: Record, time: int) -> None:
+    switch, run = state.switch, state.switch.run
+    if not switch.is_firing:
+        if run.score > 0:
+            _learn_silence(state)
+        run.score = 0.0
+    elif push(run, 1.0, 0.0, 0, time) >= _LABELS_TO_RESOLVE:
+        flip(switch, run)
+    state.labels += 1
+
+
+@kernel
+def _allowed_count(state: Record) -> float:
+    return float(max(_MARGIN * state.usual_count, _FEWEST_PREDICTIONS))
+
+
+@kernel
+def _allowed_millis(state: Record) -> float:
+    return float(max(_MARGIN * state.usual_millis, _SHORTEST_MILLIS))
+
+
+@kernel
+def _learn_silence(state: Record) -> None:
+    run = state.switch.run
+    count, millis = float(run.count), float(state.clock - run.since)
+    spent = count / _allowed_count(state)
+    if run.since != NO_TIME:
+        spent = min(spent, millis / _allowed_millis(state))
+    kept = 1 - min(spent, 1.0) / _MEMORY
+    share = 1.0 if state.labels else _FIRST_WAIT_SHARE
+    state.usual_count = max(kept * state.usual_count, share * count)
+    state.usual_millis = max(kept * state.usual_millis, share * millis)
+
+
+@kernel
+def check_match(state: Record, is_orphan: bool, time: int) -> None:
+    """Take one label, which found its prediction or did not."""
+    switch, orphan = state.switch, 1.0 if is_orphan else 0.0
+    if switch.is_firing:
+        if push(switch.run, _RECOVERED_ORPHANS - orphan, orphan, 0, time) > _MATCHES_TO_RESOLVE:
+            flip(switch, switch.run)
+        return
+    if switch.run.score == 0:
+        state.claims = 0.0
+    if push(switch.run, orphan - _TOLERATED_ORPHANS, orphan, 0, time) > max(
+        _ORPHANS_TO_FIRE, state.patience
+    ):
+        flip(switch, switch.run)
+
+
+@kernel
+def note_claim(state: Record, time: int) -> None:
+    """A prediction has come for a label that was early, which was no orphan after all."""
+    switch = state.switch
+    state.claims += 1
+    if not switch.is_firing:
+        switch.run.score = max(switch.run.score - 1, 0.0)
+        switch.run.total = max(switch.run.total - 1, 0.0)
+    elif state.claims >= switch.verdict.total / 2:
+        # This stream's labels come early in bursts. Allow for longer ones from now on.
+        state.patience = _MARGIN * switch.verdict.total
+        push(switch.run, 1.0, 0.0, 0, time)
+        flip(switch, switch.run)

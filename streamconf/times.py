@@ -1,0 +1,35 @@
+"""Time as the engine holds it: epoch milliseconds, or `NO_TIME`."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeAlias
+
+from streamconf.errors import InputError
+
+Time: TypeAlias = Any
+"""ISO 8601 text, epoch milliseconds or a datetime. Without a zone it is UTC."""
+
+NO_TIME = -(2**62)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+EARLIEST_TIME = (datetime.min.replace(tzinfo=UTC) - EPOCH) // _MILLISECOND
+LATEST_TIME = (datetime.max.replace(tzinfo=UTC) - EPOCH) // _MILLISECOND
+
+
+def epoch_millis(time: Time) -> int:
+    """A `Time` as epoch milliseconds, or `InputError`."""
+    try:
+        moment = datetime.fromisoformat(time) if isinstance(time, str) else time
+        if isinstance(moment, datetime):
+            aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+            moment = (aware - EPOCH) // _MILLISECOND
+        if EARLIEST_TIME <= moment <= LATEST_TIME and not isinstance(moment, bool):
+            return int(moment)
+    except (TypeError, ValueError):
+        pass
+    raise InputError(
+        f"time must be ISO 8601 or epoch milliseconds, in the years 1 to 9999, not {time!r:.60}"
+    )
+
+
+def as_datetime(millis: int) -> datetime | None:
+    return EPOCH + millis * _MILLISECOND if EARLIEST_TIME <= millis <= LATEST_TIME else None
