@@ -31,6 +31,23 @@ tests:
       - {eval_time: 10m, alertname: StreamconfNoWorkers, exp_alerts: []}
       - {eval_time: 10m, alertname: StreamconfWorkerDown, exp_alerts: []}
 
+  - name: one worker is cut off, then both
+    interval: 1m
+    input_series:
+      - series: streamconf_stalled_seconds{name="eta", instance="a"}
+        values: 0+60x15
+      - series: streamconf_stalled_seconds{name="eta", instance="b"}
+        values: 0x5 60+60x9
+    alert_rule_test:
+      - {eval_time: 8m, alertname: StreamconfCutOff, exp_alerts: []}
+      - eval_time: 12m
+        alertname: StreamconfCutOff
+        exp_alerts:
+          - exp_labels: {name: eta, severity: critical}
+            exp_annotations:
+              summary: "eta: no worker has made progress for five minutes."
+              runbook_url: docs/runbook.md#streamconfcutoff
+
   - name: one partition moves and another is lost
     interval: 1m
     input_series:
