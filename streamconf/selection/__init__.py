@@ -1,0 +1,1 @@
+"""Which candidate models are best: confidence sets from their losses."""
