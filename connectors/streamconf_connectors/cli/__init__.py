@@ -7,6 +7,7 @@ import typer
 from streamconf.errors import StreamconfError
 from streamconf_connectors.cli.replay import demo, replay
 from streamconf_connectors.cli.serve import serve
+from streamconf_connectors.cli.sign import sign
 
 app = typer.Typer(
     help="Calibrated prediction intervals for regression models in production.",
@@ -15,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, replay, serve):
+for command in (demo, replay, serve, sign):
     app.command()(command)
 
 
