@@ -8,7 +8,16 @@ if TYPE_CHECKING:
     from streamconf.errors import InputError, SettingsError, SnapshotError, StreamconfError
     from streamconf.intervals.calibrator import Calibrator, Interval
     from streamconf.monitor.engine import Monitor
-    from streamconf.monitor.records import Alert, IntervalRecord, Label, Prediction, Rejection
+    from streamconf.monitor.records import (
+        Alert,
+        IntervalRecord,
+        Label,
+        ModelSet,
+        Prediction,
+        Rejection,
+    )
+    from streamconf.selection.cvc import cvc
+    from streamconf.selection.rolling import RollingCVC
 
 __all__ = [
     "Alert",
@@ -18,12 +27,15 @@ __all__ = [
     "Interval",
     "IntervalRecord",
     "Label",
+    "ModelSet",
     "Monitor",
     "Prediction",
     "Rejection",
+    "RollingCVC",
     "SettingsError",
     "SnapshotError",
     "StreamconfError",
+    "cvc",
 ]
 
 # Names load on first use, because importing numba takes longer than the rest of a start.
@@ -32,7 +44,9 @@ _HOMES = {
     "errors": ("InputError", "SettingsError", "SnapshotError", "StreamconfError"),
     "intervals.calibrator": ("Calibrator", "Interval"),
     "monitor.engine": ("Monitor",),
-    "monitor.records": ("Alert", "IntervalRecord", "Label", "Prediction", "Rejection"),
+    "monitor.records": ("Alert", "IntervalRecord", "Label", "ModelSet", "Prediction", "Rejection"),
+    "selection.cvc": ("cvc",),
+    "selection.rolling": ("RollingCVC",),
 }
 
 

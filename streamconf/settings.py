@@ -12,6 +12,8 @@ from streamconf.errors import SettingsError
 
 Settings = TypeVar("Settings", bound=msgspec.Struct)
 
+PAIRED_SETTINGS = frozenset({"complexity", "models"})
+"""Tables, which flags and variables give as NAME=VALUE."""
 _UNIT_MILLIS = {"ms": 1, "s": 1_000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 _DURATION = re.compile(rf"(\d+(?:\.\d+)?) ?({'|'.join(_UNIT_MILLIS)})")
 _LONGEST_DURATION = timedelta(days=36_500) // timedelta(milliseconds=1)
@@ -41,6 +43,14 @@ def require_known(names: Iterable[str], known: Sequence[str]) -> None:
             close = difflib.get_close_matches(name, known, n=1)
             hint = f"did you mean {close[0]!r}?" if close else f"settings are {', '.join(known)}"
             raise SettingsError(f"unknown setting {name!r}: {hint}")
+
+
+def read_pairs(name: str, texts: Iterable[str]) -> dict[str, str]:
+    pairs = [text.partition("=") for text in texts]
+    for left, _, right in pairs:
+        if not (left and right):
+            raise SettingsError(f"{name} takes NAME=VALUE, not {left + right!r}")
+    return {left.strip(): right.strip() for left, _, right in pairs}
 
 
 def require_range(name: str, value: float, least: float, most: float) -> None:

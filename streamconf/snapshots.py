@@ -72,6 +72,16 @@ def read(kind: str, stream: IO[bytes], facts_type: Any = dict) -> tuple[Any, dic
     return msgspec.json.decode(contents.facts, type=facts_type), arrays
 
 
+def require_types(arrays: Mapping[str, Records], expected: Mapping[str, Records]) -> None:
+    """Kernels trust the layout of their arrays."""
+    for name, blank in expected.items():
+        if name not in arrays or (arrays[name].dtype, arrays[name].ndim) != (
+            blank.dtype,
+            blank.ndim,
+        ):
+            raise SnapshotError(f"the snapshot's {name} are not in this release's form")
+
+
 def pack(kind: str, facts: object, arrays: Mapping[str, Records]) -> bytes:
     return b"".join(parts(kind, facts, arrays))
 

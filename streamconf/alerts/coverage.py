@@ -28,7 +28,7 @@ _TOLERATED_ODDS, _OVER_ODDS, _OVER_RECOVERY_ODDS = 1.465, 0.28, 0.47
 _SHARP_POWER, _RECOVERY_POWER = 1.87, 0.8
 # Shares of the false-alarm rate. The rest is a margin for the approximation in `_alarm_test`.
 _SLOW_SHARE, _SHARP_SHARE = 0.15, 0.35
-_RECOVERY_MISSES, _OVER_RECOVERY_MISSES = 10.0, 6.0
+_RECOVERY_EXPONENT, _OVER_RECOVERY_MISSES = 7.0, 6.0
 
 
 def coverage_plan(level: float, tolerance: float | None, false_alarm_rate: float) -> Record:
@@ -45,7 +45,12 @@ def coverage_plan(level: float, tolerance: float | None, false_alarm_rate: float
         alpha, rate(tolerated**_SHARP_POWER), _SHARP_SHARE * false_alarm_rate
     )
     plan["over"] = _alarm_test(alpha, rate(_OVER_ODDS), _SHARP_SHARE * false_alarm_rate)
-    plan["recovery"] = (rate(tolerated**_RECOVERY_POWER), _RECOVERY_MISSES, 0)
+    recovered = rate(tolerated**_RECOVERY_POWER)
+    plan["recovery"] = (
+        recovered,
+        _RECOVERY_EXPONENT * alpha * level / (2 * (recovered - alpha)),
+        0,
+    )
     plan["over_recovery"] = (rate(_OVER_RECOVERY_ODDS), _OVER_RECOVERY_MISSES, 0)
     return plan
 

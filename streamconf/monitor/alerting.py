@@ -1,6 +1,7 @@
 """A `Monitor`'s alerts: their state, and the records that announce each change."""
 
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -8,7 +9,6 @@ import numpy as np
 
 from streamconf.alerts.coverage import coverage_plan
 from streamconf.compiled import Record, Records, grown, resized
-from streamconf.monitor.batch import SIGNAL
 from streamconf.monitor.keys import WHOLE_STREAM
 from streamconf.monitor.names import KeyNames
 from streamconf.monitor.records import Alert
@@ -67,12 +67,17 @@ class Alerting:
             yield from ((row, alert) for alert in alerts)
             row += 1
 
-    def hear(self, signals: bytes) -> Iterator[Alert]:
+    def hear(self, heard: Records) -> Iterator[Alert]:
         """The alerts that the signals of another partition cause."""
-        heard, row = np.frombuffer(bytearray(signals), SIGNAL), 0
+        row = 0
         while (row := watch_signals(self._watches, heard, row)) < len(heard):
             yield from self._announce(WHOLE_STREAM, None, int(heard["time"][row]))
             row += 1
+
+    @property
+    def latest_time(self) -> datetime | None:
+        """Of the whole stream's predictions."""
+        return as_datetime(int(self._watches.rows["silence"]["clock"][WHOLE_STREAM]))
 
     def statuses(self, names: Mapping[int, str | None]) -> dict[str, AlertStatus]:
         head, announced = self._watches.head[0], self._watches.rows["announced"]

@@ -10,8 +10,8 @@ import xxhash
 from streamconf.compiled import Floats, Records, record_type
 from streamconf.intervals.settings import MAX_MAGNITUDE
 from streamconf.intervals.ticket import FORECAST
-from streamconf.monitor.records import Notice
-from streamconf.monitor.settings import MAX_ID_LENGTH, MAX_KEY_LENGTH
+from streamconf.monitor.records import Evidence, Notice
+from streamconf.monitor.settings import MAX_ID_LENGTH, MAX_KEY_LENGTH, MAX_MODEL_NAME, MAX_MODELS
 from streamconf.times import NO_TIME
 
 DIGEST = record_type(high="u8", low="u8")
@@ -22,6 +22,7 @@ EVENT = record_type(
     key="i4",  # an index into the batch's keys; unused for a label
     is_prediction="?",
     has_actual="?",  # true for a label, and for a prediction that brings its own
+    is_history="?",  # a past prediction, which only calibrates
     fault="u1",  # a Status, if the event is already known to be bad
 )
 SIGNAL = record_type(
@@ -34,7 +35,16 @@ SIGNAL = record_type(
 """All that alerts on the whole stream need to know of an event."""
 UNBOUNDED = 2
 OUTCOME = record_type(
-    signal=SIGNAL, error="f8", key_slot="i4", status="u1", is_new_key="?", has_key="?"
+    signal=SIGNAL,
+    error="f8",
+    key_serial="i8",
+    key_slot="i4",
+    model="i4",  # the batch's column that was served
+    status="u1",
+    is_new_key="?",
+    has_key="?",
+    has_losses="?",
+    has_met_strangers="?",  # its new models have had their chance of a slot
 )
 
 
@@ -55,6 +65,8 @@ class Status(IntEnum):
     REPEATED_PREDICTION = 6
     REPEATED_LABEL = 7
     LATE_LABEL = 8
+    MISSING_FIELD = 9
+    BAD_MODEL = 10
 
     @property
     def reason(self) -> str:
@@ -75,6 +87,9 @@ _DETAILS = {
     Status.REPEATED_PREDICTION: "a prediction with this id was already answered",
     Status.REPEATED_LABEL: "a label with this id was already taken",
     Status.LATE_LABEL: "its prediction had expired: see max_wait and max_waiting",
+    Status.MISSING_FIELD: "it needs `prediction`, `predictions`, or `features` and a hosted model",
+    Status.BAD_MODEL: f"there can be {MAX_MODELS} models at once, each with a name of 1 to "
+    f"{MAX_MODEL_NAME} characters",
 }
 
 
@@ -91,8 +106,9 @@ class Batch(NamedTuple):
     """Events in order of arrival."""
 
     events: Records
-    forecasts: Records  # one for each event; unused for a label
+    forecasts: Records  # by event and model; unused for a label, and NaN if the model has none
     keys: Sequence[str | None]
+    models: Sequence[str]
 
 
 class Outcomes(NamedTuple):
@@ -104,6 +120,7 @@ class Outcomes(NamedTuple):
     basis: Records
     notices: list[tuple[int, Notice]]
     """Each with the row that caused it."""
+    evidence: list[Evidence]
 
 
 class Answers(NamedTuple):
@@ -115,9 +132,9 @@ class Answers(NamedTuple):
     basis: Records
 
 
-def empty_batch(events: int, keys: Sequence[str | None]) -> Batch:
+def empty_batch(events: int, keys: Sequence[str | None], models: Sequence[str]) -> Batch:
     """A batch to fill in. Its events start with no time and a scale of 1."""
-    batch = Batch(np.zeros(events, EVENT), np.zeros(events, FORECAST), keys)
+    batch = Batch(np.zeros(events, EVENT), np.zeros((events, len(models)), FORECAST), keys, models)
     batch.events["time"], batch.forecasts["scale"] = NO_TIME, 1.0
     return batch
 

@@ -8,30 +8,29 @@ import msgspec
 import numpy as np
 
 from streamconf import snapshots
-from streamconf.compiled import specialise
-from streamconf.errors import InputError, SettingsError
-from streamconf.intervals.settings import IntervalSettings
 from streamconf.monitor import storage
 from streamconf.monitor.alerting import Alerting, AlertStatus
-from streamconf.monitor.batch import (
-    SIGNAL,
-    Batch,
-    Outcomes,
-    Status,
-    digests,
-    empty_answers,
-    empty_batch,
-)
+from streamconf.monitor.batch import Batch, Outcomes, Status
+from streamconf.monitor.choosing import Choosing
+from streamconf.monitor.evidence import read_evidence, signal_evidence
 from streamconf.monitor.keys import WHOLE_STREAM
 from streamconf.monitor.names import KeyNames
-from streamconf.monitor.records import Evidence, Input, Output
-from streamconf.monitor.settings import MAX_KEY_LENGTH, MonitorSettings
+from streamconf.monitor.records import (
+    Evidence,
+    Input,
+    Key,
+    ModelSet,
+    Notice,
+    Output,
+    Prediction,
+    key_text,
+)
+from streamconf.monitor.runner import Runner
+from streamconf.monitor.settings import MonitorSettings
 from streamconf.monitor.statistics import Counts, Tally, read_counts, read_tallies
-from streamconf.monitor.step import run_events
-from streamconf.monitor.translate import to_batch, to_records
+from streamconf.monitor.translate import to_batches, to_records
 from streamconf.settings import load_settings
-
-_SIGNALS_IN_EVIDENCE = 8_192
+from streamconf.times import as_datetime
 
 
 class Monitor:
@@ -51,93 +50,104 @@ class Monitor:
 
     def __init__(self, **settings: Any) -> None:
         self.settings = load_settings(MonitorSettings, settings)
-        self._state = storage.new_state(self.settings)
-        self._key_names = KeyNames({})
-        self._alerting = Alerting(self.settings)
-        events, forecasts, _ = empty_batch(0, ())
-        self._run_events = specialise(
-            run_events, self._state, events, forecasts, digests(()), empty_answers(0, 1), 0
-        )
+        self._key_names: dict[int, str | None] = {}
+        self._alerting, self._choosing = Alerting(self.settings), Choosing(self.settings)
+        self._runner = Runner(storage.new_state(self.settings), self._choosing)
 
     def process(self, records: Iterable[Input]) -> list[Output]:
         """Take predictions and labels in order of arrival, and return the records they cause."""
-        inputs = list(records)
-        batch = to_batch(inputs)
-        outcomes = self.process_batch(batch)
-        outputs = to_records(inputs, batch, outcomes, self.settings.levels)
-        return outputs if self.settings.is_leader else outputs + self.evidence(outcomes)
-
-    def evidence(self, outcomes: Outcomes) -> list[Output]:
-        """What the first partition's monitor has to `hear` of a batch."""
-        signals = outcomes.events["signal"]
-        return [
-            Evidence(signals[start : start + _SIGNALS_IN_EVIDENCE].tobytes())
-            for start in range(0, len(signals), _SIGNALS_IN_EVIDENCE)
-        ]
-
-    def hear(self, evidence: Evidence) -> list[Output]:
-        """Take another partition's evidence, and return the records that it causes."""
-        if len(evidence.signals) % SIGNAL.itemsize:
-            raise InputError("the evidence is cut short")
-        return list(self._alerting.hear(evidence.signals))
+        outputs: list[Output] = []
+        for inputs, batch in to_batches(list(records)):
+            outcomes = self.process_batch(batch)
+            outputs += to_records(inputs, batch, outcomes, self.settings.levels)
+            outputs += outcomes.evidence
+        return outputs
 
     def absorb(self, records: Sequence[Input]) -> None:
         """`process`, for records whose answers are not wanted."""
-        self.process_batch(to_batch(records))
+        for _, batch in to_batches(records):
+            self.process_batch(batch)
+
+    def calibrate(self, history: Iterable[Prediction]) -> int:
+        """Fill the windows from past predictions that have their `actual`, oldest first.
+
+        Nothing is answered, counted, compared or alerted on. Returns how many were usable.
+        """
+        usable = 0
+        for _, batch in to_batches([each for each in history if each.actual is not None]):
+            batch.events["is_history"] = True
+            statuses = self._runner.state.statuses.copy()
+            outcomes = self.process_batch(batch).events
+            usable += int(np.count_nonzero(outcomes["status"] == Status.ACCEPTED))
+            self._runner.state.statuses[:] = statuses
+        return usable
 
     def process_batch(self, batch: Batch) -> Outcomes:
         """`process` on columns, for connectors that have no use for an object per event."""
-        events, forecasts, keys = batch
-        too_long = [code for code, key in enumerate(keys) if key and len(key) > MAX_KEY_LENGTH]
-        if too_long:
-            has_bad_key = events["is_prediction"] & np.isin(events["key"], too_long)
-            events["fault"][has_bad_key] = Status.BAD_KEY
-        # The mark sets the empty key apart from no key.
-        key_digests = digests(["" if key is None else f"={key}" for key in keys])
-        answers = empty_answers(len(events), len(self.settings.levels))
-        row = 0
-        while True:
-            row = self._run_events(self._state, events, forecasts, key_digests, answers, row)
-            if row == len(events):
-                break
-            self._state = storage.with_room(self._state)
-        self._key_names.expect(batch, answers.events)
-        notices = list(self._alerting.watch(answers.events, self._key_names))
-        self._key_names.advance(len(events))
-        return Outcomes(*answers, notices)
+        answers, changes, evidence = self._runner.run(batch)
+        names = KeyNames(self._key_names, batch, answers.events)
+        notices: list[tuple[int, Notice]] = list(self._alerting.watch(answers.events, names))
+        for row, slot, change in changes:
+            change.time = as_datetime(int(answers.events["signal"]["time"][row]))
+            change.key = names.before(row + 1, slot)
+            if slot == WHOLE_STREAM or change.key is not None:
+                notices.append((row, change))
+        notices.sort(key=lambda notice: notice[0])
+        if not self.settings.is_leader:
+            evidence = [*signal_evidence(answers.events["signal"]), *evidence]
+        return Outcomes(*answers, notices, evidence)
+
+    def hear(self, message: Evidence | ModelSet) -> list[Output]:
+        """Take another partition's evidence, or the first partition's choice of models."""
+        outputs: list[Output] = []
+        if isinstance(message, ModelSet):
+            self._choosing.follow(message)
+        else:
+            signals, losses = read_evidence(message)
+            outputs += self._alerting.hear(signals)
+            for change in self._choosing.hear(message.models, losses) if len(losses) else ():
+                change.time = self._alerting.latest_time
+                outputs.append(change)
+        self._choosing.publish(self._runner.state)
+        return outputs
 
     def alerts(self) -> dict[str, AlertStatus]:
         """How each kind of alert stands now."""
-        return self._alerting.statuses(self._key_names.held)
+        return self._alerting.statuses(self._key_names)
+
+    def model_set(self, key: Key = None) -> ModelSet | None:
+        """The latest figures of the whole stream or of a key, once models have been compared."""
+        name = key_text(key)
+        slots = (slot for slot, held in self._key_names.items() if held == name)
+        slot = WHOLE_STREAM if name is None else next(slots, None)
+        standing = None if slot is None else self._choosing.standing(self._runner.state, slot)
+        return standing and msgspec.structs.replace(standing, key=name)
 
     def tallies(self) -> tuple[Tally, ...]:
         """Coverage, width and score of the whole stream so far, for each level."""
-        return read_tallies(self.settings.levels, self._state.keys.tallies[WHOLE_STREAM])
+        return read_tallies(self.settings.levels, self._runner.state.keys.tallies[WHOLE_STREAM])
 
     def key_tallies(self, most: int | None = None) -> dict[str | None, tuple[Tally, ...]]:
         """The same for each key that is held, or for the `most` busiest. Busiest first."""
-        tallies = self._state.keys.tallies
-        slots = np.fromiter(self._key_names.held, int)
+        tallies = self._runner.state.keys.tallies
+        slots = np.fromiter(self._key_names, int)
         busiest = slots[np.argsort(-tallies["predictions"][slots, 0], kind="stable")[:most]]
         return {
-            self._key_names.held[slot]: read_tallies(self.settings.levels, tallies[slot])
+            self._key_names[slot]: read_tallies(self.settings.levels, tallies[slot])
             for slot in busiest.tolist()
         }
 
     def counts(self) -> Counts:
-        return read_counts(self._state)
+        choosing = self._choosing
+        return read_counts(self._runner.state, choosing.names, choosing.champion_changes)
 
     def adopt(self, settings: MonitorSettings) -> None:
-        """Carry on under other caps. Settings that what was learned depends on cannot change."""
-        for name in IntervalSettings.__struct_fields__:
-            old, new = getattr(self.settings, name), getattr(settings, name)
-            if name == "confidence_level":
-                old, new = self.settings.levels, settings.levels
-            if old != new:
-                raise SettingsError(f"the state was made with {name} {old}, and cannot take {new}")
-        self.settings = settings
-        storage.set_limits(self._state, settings)
+        """Carry on under other settings, unless what was learned depends on one that differs."""
+        self.settings.require_compatible(settings)
+        self.settings = self._choosing.settings = settings
+        storage.set_limits(self._runner.state, settings)
         self._alerting.adopt(settings)
+        self._choosing.publish(self._runner.state)
 
     def snapshot(self) -> bytes:
         """All state, as data only. `restore` continues from it bit for bit."""
@@ -145,11 +155,13 @@ class Monitor:
 
     def snapshot_parts(self) -> list[memoryview]:
         """The snapshot in pieces, with no copy. Write them out before the next event."""
+        choice, arrays = self._choosing.stored()
+        arrays |= storage.stored_arrays(self._runner.state) | self._alerting.stored_arrays()
         facts = {
             "settings": msgspec.structs.asdict(self.settings),
-            "key_names": list(self._key_names.held.items()),
+            "key_names": list(self._key_names.items()),
+            "models": choice,
         }
-        arrays = storage.stored_arrays(self._state) | self._alerting.stored_arrays()
         return snapshots.parts("Monitor", facts, arrays)
 
     @classmethod
@@ -157,9 +169,12 @@ class Monitor:
         stream = io.BytesIO(snapshot) if isinstance(snapshot, bytes) else snapshot
         facts, arrays = snapshots.read("Monitor", stream)
         monitor = cls(**facts["settings"])
-        monitor._state = storage.loaded_state(monitor.settings, arrays)
-        monitor._key_names = KeyNames(dict(facts["key_names"]))
+        blank = storage.stored_arrays(monitor._runner.state) | monitor._alerting.stored_arrays()
+        snapshots.require_types(arrays, blank)
+        monitor._runner.state = storage.loaded_state(monitor.settings, arrays)
+        monitor._key_names = dict(facts["key_names"])
         monitor._alerting.load(arrays)
+        monitor._choosing.load(facts["models"], arrays)
         return monitor
 
     def __reduce__(self) -> tuple[Any, ...]:

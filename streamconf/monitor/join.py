@@ -17,7 +17,8 @@ ENTRY = record_type(
     actual="f8",  # of an early label
     ticket_row="i4",  # of a waiting prediction
     key_slot="i4",
-    is_labelled="i8",
+    model="i4",  # the slot of the one that was served
+    is_labelled="i4",
 )
 JOIN_HEAD = record_type(
     max_wait="i8",
@@ -36,7 +37,7 @@ class Join(NamedTuple):
     head: Records
     ids: Table
     entries: Records  # by id slot
-    tickets: Records  # a row for each waiting prediction, a column for each level
+    tickets: Records  # by waiting prediction, model slot and level
     spare_rows: Records  # a stack of the ticket rows that are free again
 
 

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from streamconf.compiled import Record, Records, kernel, record_type
-from streamconf.intervals.lane import LANE, is_warm, reset_lane
-from streamconf.intervals.plan import ADAPTIVE
+from streamconf.compiled import Record, Records, entry_kernel, kernel, record_type
+from streamconf.intervals.lane import LANE, reset_lane
 from streamconf.intervals.ticket import interval_score, interval_width
 from streamconf.intervals.window import Arena
+from streamconf.monitor.models import NO_MODEL
 from streamconf.monitor.table import NONE, Table, add, find, move_to_back, remove
 
 WHOLE_STREAM = NONE
@@ -14,9 +14,16 @@ IN_USE = 1  # the queue of keys, least recently used first
 KEY_QUEUES = 2
 BLANK_LEARNER = 0  # never written: it stands in until a lane is warm
 
-KEY = record_type(waiting="i8")
+KEY = record_type(
+    waiting="i8",
+    serial="i8",  # tells apart the keys that have had this slot
+    champion="i8",  # with per-key models, a model slot
+    until_test="i8",
+)
 CELL = record_type(lane=LANE, learner="i8")
-KEYS_HEAD = record_type(max_keys="i8", key_nodes="i8", learners="i8", evicted="i8", refused="i8")
+KEYS_HEAD = record_type(
+    max_keys="i8", admitted="i8", key_nodes="i8", learners="i8", evicted="i8", refused="i8"
+)
 TALLY = record_type(
     predictions="i8",
     pooled="i8",
@@ -34,8 +41,8 @@ class Keys(NamedTuple):
     head: Records
     table: Table
     rows: Records  # by key slot
-    cells: Records  # a row for each key slot, a column for each level
-    tallies: Records  # the same
+    cells: Records  # by key slot, model slot and level
+    tallies: Records  # of the served intervals, by key slot and level
     learners: Records
     arena: Arena
 
@@ -58,16 +65,25 @@ def find_or_admit(keys: Keys, digest: Record, outcome: Record) -> int:
         head.evicted += 1
     slot = add(keys.table, digest, IN_USE)
     outcome.is_new_key = True
-    reset_key(keys, slot)
+    head.admitted += 1
+    keys.rows[slot].serial = head.admitted
+    _reset_key(keys, slot)
     return slot
 
 
+@entry_kernel
+def reset_cells(keys: Keys, model: int) -> None:
+    """Forget what a model slot has learned, for every key."""
+    for slot in range(len(keys.cells)):
+        _reset_levels(keys, keys.cells[slot, model])
+
+
 @kernel
-def reset_key(keys: Keys, slot: int) -> None:
-    for level in range(keys.cells.shape[1]):
-        cell = keys.cells[slot, level]
-        reset_lane(cell.lane)
-        keys.learners[cell.learner] = keys.learners[BLANK_LEARNER]
+def _reset_key(keys: Keys, slot: int) -> None:
+    keys.rows[slot].champion, keys.rows[slot].until_test = NO_MODEL, 1
+    for model in range(keys.cells.shape[1]):
+        _reset_levels(keys, keys.cells[slot, model])
+    for level in range(keys.tallies.shape[1]):
         tally = keys.tallies[slot, level]
         tally.predictions = tally.pooled = tally.unbounded = tally.labels = 0
         tally.missed_below = tally.missed_above = tally.bounded_labels = 0
@@ -75,28 +91,35 @@ def reset_key(keys: Keys, slot: int) -> None:
 
 
 @kernel
-def equip(plan: Record, keys: Keys, cell: Record) -> None:
-    """Give a lane its learner once it is warm."""
-    if cell.learner == BLANK_LEARNER and plan.method == ADAPTIVE and is_warm(cell.lane):
-        cell.learner = keys.head[0].learners
-        keys.head[0].learners += 1
+def _reset_levels(keys: Keys, cells: Records) -> None:
+    for level in range(len(cells)):
+        reset_lane(cells[level].lane)
+        keys.learners[cells[level].learner] = keys.learners[BLANK_LEARNER]
 
 
 @kernel
-def count_prediction(plan: Record, tally: Record, ticket: Record) -> None:
-    tally.predictions += 1
-    if ticket.is_bounded:
-        tally.pooled += ticket.is_pooled
-        tally.width_sum += interval_width(plan, ticket)
-    else:
-        tally.unbounded += 1
+def count_prediction(plan: Record, tallies: Records, slot: int, level: int, ticket: Record) -> None:
+    for tally in (tallies[WHOLE_STREAM, level], tallies[slot, level]):
+        tally.predictions += 1
+        if ticket.is_bounded:
+            tally.pooled += ticket.is_pooled
+            tally.width_sum += interval_width(plan, ticket)
+        else:
+            tally.unbounded += 1
+        if slot == WHOLE_STREAM:
+            break
 
 
 @kernel
-def count_label(plan: Record, tally: Record, ticket: Record, actual: float) -> None:
-    tally.labels += 1
-    tally.missed_below += actual < ticket.lower
-    tally.missed_above += actual > ticket.upper
-    if ticket.is_bounded:
-        tally.bounded_labels += 1
-        tally.score_sum += interval_score(plan, ticket, actual)
+def count_label(
+    plan: Record, tallies: Records, slot: int, level: int, ticket: Record, actual: float
+) -> None:
+    for tally in (tallies[WHOLE_STREAM, level], tallies[slot, level]):
+        tally.labels += 1
+        tally.missed_below += actual < ticket.lower
+        tally.missed_above += actual > ticket.upper
+        if ticket.is_bounded:
+            tally.bounded_labels += 1
+            tally.score_sum += interval_score(plan, ticket, actual)
+        if slot == WHOLE_STREAM:
+            break

@@ -1,7 +1,5 @@
 """The name of the key in each slot. Within one batch, a slot can pass from key to key."""
 
-from collections import deque
-
 import numpy as np
 
 from streamconf.compiled import Records
@@ -9,24 +7,21 @@ from streamconf.monitor.batch import Batch
 
 
 class KeyNames:
-    def __init__(self, held: dict[int, str | None]) -> None:
-        self.held = held
-        self._arrivals: deque[tuple[int, int, str | None]] = deque()
+    """The names during one batch. It brings `held` up to the end of that batch."""
 
-    def expect(self, batch: Batch, outcomes: Records) -> None:
-        """Note the keys that a batch has brought."""
+    def __init__(self, held: dict[int, str | None], batch: Batch, outcomes: Records) -> None:
         rows = np.flatnonzero(outcomes["is_new_key"])
         names = [batch.keys[code] for code in batch.events["key"][rows].tolist()]
         outcomes["has_key"][rows] = [name is not None for name in names]
         slots = outcomes["key_slot"][rows].tolist()
-        self._arrivals.extend(zip(rows.tolist(), slots, names, strict=True))
+        self._held = held
+        self._replaced: dict[int, list[tuple[int, str | None]]] = {}
+        for row, slot, name in zip(rows.tolist(), slots, names, strict=True):
+            if slot in held:
+                self._replaced.setdefault(slot, []).append((row, held[slot]))
+            held[slot] = name
 
     def before(self, row: int, slot: int) -> str | None:
-        """The slot's key just before this row. Ask in order of rows."""
-        self.advance(row)
-        return self.held[slot]
-
-    def advance(self, row: int) -> None:
-        while self._arrivals and self._arrivals[0][0] < row:
-            _, slot, name = self._arrivals.popleft()
-            self.held[slot] = name
+        """The slot's key just before this row."""
+        former = (name for end, name in self._replaced.get(slot, ()) if end >= row)
+        return next(former, self._held.get(slot))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import msgspec
 
@@ -16,13 +16,21 @@ KEY_SEPARATOR = "|"
 
 
 class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
+    """Gives one `prediction`, or the `predictions` of several models by name, or both.
+
+    `scale` and `quantiles` hold for all of its models, unless they too are given by name.
+    """
+
     id: Id
-    prediction: float
+    prediction: float | None = None
     key: Key = None
     time: Time = None
     actual: float | None = None
-    scale: float | None = None
-    quantiles: tuple[float, float] | None = None
+    scale: float | dict[str, float] | None = None
+    quantiles: tuple[float, float] | dict[str, tuple[float, float]] | None = None
+    predictions: dict[str, float | None] | None = None
+    features: dict[str, Any] | None = None
+    """For models that the service hosts. A `Monitor` ignores them."""
 
 
 class Label(msgspec.Struct, omit_defaults=True, gc=False):
@@ -80,15 +88,32 @@ class Alert(msgspec.Struct, frozen=True, omit_defaults=True):
     is_evicted: bool = False
 
 
+class ModelSet(msgspec.Struct):
+    """The models that may be best now, and the one that is served."""
+
+    time: datetime | None
+    key: str | None
+    members: tuple[str, ...]
+    """The simplest first, and among equals the least loss."""
+    added: tuple[str, ...]
+    removed: tuple[str, ...]
+    champion: str
+    previous_champion: str | None
+    """Set if the champion has just changed."""
+    pvalues: dict[str, float]
+    mean_losses: dict[str, float]
+
+
 class Evidence(msgspec.Struct, omit_defaults=True):
     """What one partition tells the first, which judges the whole stream."""
 
-    signals: bytes
-    time: Time = None
+    signals: bytes = b""
+    models: tuple[str, ...] = ()
+    losses: bytes = b""
 
 
 Input: TypeAlias = Prediction | Label
-Notice: TypeAlias = Alert
+Notice: TypeAlias = Alert | ModelSet
 Output: TypeAlias = IntervalRecord | Rejection | Notice | Evidence
 
 

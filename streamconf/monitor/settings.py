@@ -1,14 +1,25 @@
 """What a user can set about a `Monitor`."""
 
+import msgspec
+
 from streamconf.alerts.settings import DEFAULT_FALSE_ALARM_RATE, require_alarm_settings
+from streamconf.errors import SettingsError
 from streamconf.intervals.settings import IntervalSettings
-from streamconf.settings import duration_millis, require_range
+from streamconf.settings import duration_millis, require_choice, require_level, require_range
 
 DEFAULT_MAX_WAIT = "90d"
 DEFAULT_MAX_WAITING = 1_000_000
 DEFAULT_MAX_KEYS = 100_000
 MAX_KEY_LENGTH = 512
 MAX_ID_LENGTH = 1_024
+MAX_MODELS = 100
+MAX_MODEL_NAME = 200
+LOSSES = ("squared", "absolute", "pinball", "interval_score")
+# What is learned under one value of these means nothing under another.
+_LASTING = (
+    *(name for name in IntervalSettings.__struct_fields__ if name != "confidence_level"),
+    *("levels", "loss", "quantile", "model_window", "model_alpha", "per_key_models"),
+)
 
 
 class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
@@ -21,6 +32,14 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
     false_alarm_rate: float = DEFAULT_FALSE_ALARM_RATE
     label_deadline: str | None = None
     """How long predictions may go on with no label before an alert, whatever has been usual."""
+    loss: str = "squared"
+    quantile: float = 0.5
+    """The one that the pinball loss is for."""
+    model_window: int = 2_000
+    model_alpha: float = 0.05
+    complexity: dict[str, float] = msgspec.field(default_factory=dict)
+    pin: str | None = None
+    per_key_models: bool = False
     partition: int = 0
     partitions: int = 1
     """How many monitors share the stream. The first judges the whole, from the others' evidence."""
@@ -33,6 +52,19 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
         require_alarm_settings(self.levels[0], self.tolerance, self.false_alarm_rate)
         duration_millis("label_deadline", self.label_deadline or self.max_wait)
         require_range("partition", self.partition, 0, self.partitions - 1)
+        require_choice("loss", self.loss, LOSSES)
+        require_level("quantile", self.quantile)
+        require_range("model_window", self.model_window, 100, 10_000_000)
+        require_range("model_alpha", self.model_alpha, 0.001, 0.5)
+        for name, complexity in self.complexity.items():
+            require_range(f"the complexity of {name}", complexity, 0, 1e18)
+
+    def require_compatible(self, other: "MonitorSettings") -> None:
+        for name in _LASTING:
+            old, new = getattr(self, name), getattr(other, name)
+            if old != new:
+                name = "confidence_level" if name == "levels" else name
+                raise SettingsError(f"the state was made with {name} {old}, and cannot take {new}")
 
     @property
     def is_leader(self) -> bool:
@@ -45,3 +77,7 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
     @property
     def max_wait_millis(self) -> int:
         return duration_millis("max_wait", self.max_wait)
+
+
+def require_model_name(name: str) -> None:
+    require_range(f"the length of the model name {name!r:.40}", len(name), 1, MAX_MODEL_NAME)

@@ -54,13 +54,18 @@ class Counts(msgspec.Struct, frozen=True):
     refused_keys: int
     """Predictions answered from the pool because there was no room for their key."""
     rejected: dict[str, int]
+    served: dict[str, int]
+    """By model."""
+    missing: dict[str, int]
+    """Predictions for which a model had no usable forecast."""
+    champion_changes: int
 
 
 def read_tallies(levels: tuple[float, ...], row: Record) -> tuple[Tally, ...]:
     return tuple(Tally(level, *sums) for level, sums in zip(levels, row.tolist(), strict=True))
 
 
-def read_counts(state: State) -> Counts:
+def read_counts(state: State, models: list[str], champion_changes: int) -> Counts:
     join, keys = state.join, state.keys
     lengths = join.ids.queues["length"].tolist()
     rejections = (Status(status) for status in np.flatnonzero(state.statuses).tolist())
@@ -77,6 +82,9 @@ def read_counts(state: State) -> Counts:
             for status in rejections
             if status != Status.ACCEPTED
         },
+        served=dict(zip(models, state.models.rows["served"].tolist(), strict=True)),
+        missing=dict(zip(models, state.models.rows["missing"].tolist(), strict=True)),
+        champion_changes=champion_changes,
     )
 
 

@@ -11,9 +11,10 @@ from streamconf.intervals.ticket import TICKET
 from streamconf.intervals.window import new_arena
 from streamconf.monitor.batch import Status
 from streamconf.monitor.join import ENTRY, ID_QUEUES, JOIN_HEAD, Join
-from streamconf.monitor.keys import CELL, KEY, KEY_QUEUES, KEYS_HEAD, TALLY, Keys
+from streamconf.monitor.keys import CELL, KEY, KEY_QUEUES, KEYS_HEAD, TALLY, Keys, reset_cells
+from streamconf.monitor.models import MODEL, MODELS_HEAD, NO_MODEL, Models
 from streamconf.monitor.settings import MonitorSettings
-from streamconf.monitor.step import State, start_stream
+from streamconf.monitor.step import State
 from streamconf.monitor.table import Table, indexed_table, new_table, resized_table, slots_in_use
 from streamconf.times import NO_TIME
 
@@ -24,7 +25,7 @@ def new_state(settings: MonitorSettings) -> State:
         head=np.zeros(1, JOIN_HEAD),
         ids=new_table(ID_QUEUES),
         entries=np.zeros(1, ENTRY),
-        tickets=np.zeros((0, levels), TICKET),
+        tickets=np.zeros((0, 0, levels), TICKET),
         spare_rows=np.zeros(0, np.int32),
     )
     join.head["clock"] = join.head["recent_times"] = NO_TIME
@@ -32,14 +33,15 @@ def new_state(settings: MonitorSettings) -> State:
         head=np.zeros(1, KEYS_HEAD),
         table=new_table(KEY_QUEUES),
         rows=np.zeros(1, KEY),
-        cells=np.zeros((1, levels), CELL),
+        cells=np.zeros((1, 0, levels), CELL),
         tallies=np.zeros((1, levels), TALLY),
         learners=np.zeros(1, LEARNER),
         arena=new_arena(0),
     )
     keys.head["key_nodes"], keys.head["learners"] = nodes_for_plans(plans), len(keys.learners)
-    start_stream(keys)
-    state = State(plans, join, keys, np.zeros(len(Status), np.int64))
+    keys.rows["champion"] = NO_MODEL
+    models = Models(np.zeros(1, MODELS_HEAD), np.zeros(0, MODEL))
+    state = State(plans, join, keys, models, np.zeros(len(Status), np.int64))
     set_limits(state, settings)
     return state
 
@@ -69,15 +71,38 @@ def with_room(state: State) -> State:
             cells=resized(keys.cells, size),
             tallies=resized(keys.tallies, size),
         )
-    needed = int(keys.head["learners"][0]) + 2 * len(state.plans)
+    windows = 2 * len(state.models.rows)
+    needed = int(keys.head["learners"][0]) + windows * len(state.plans)
     if needed > len(keys.learners):
         keys = keys._replace(learners=resized(keys.learners, grown(needed)))
     used = int(keys.arena.use["used"][0])
-    needed = used + 2 * int(keys.head["key_nodes"][0])
+    needed = used + windows * int(keys.head["key_nodes"][0])
     if needed > len(keys.arena.nodes):
         nodes = resized(keys.arena.nodes[:used], grown(needed))
         keys = keys._replace(arena=keys.arena._replace(nodes=nodes))
     return state._replace(join=join, keys=keys)
+
+
+def with_blank_model(state: State, slot: int) -> State:
+    """The same state, with nothing known of the model in this slot, which may be the next one."""
+    join, keys, models = state.join, state.keys, state.models
+    if slot == len(models.rows):
+        join = join._replace(tickets=_widened(join.tickets))
+        keys = keys._replace(cells=_widened(keys.cells))
+        models = models._replace(rows=resized(models.rows, slot + 1))
+    join.tickets["is_issued"][: join.head["ticket_rows"][0], slot] = False
+    reset_cells(keys, slot)
+    keys.rows["champion"][keys.rows["champion"] == slot] = NO_MODEL
+    models.rows[slot] = 0
+    models.rows["last_seen"][slot] = models.head["predictions"][0]
+    return state._replace(join=join, keys=keys, models=models)
+
+
+def _widened(array: Records) -> Records:
+    rows, models, levels = array.shape
+    wider = np.zeros((rows, models + 1, levels), array.dtype)
+    wider[:, :models] = array
+    return wider
 
 
 def stored_arrays(state: State) -> dict[str, Records]:
@@ -86,6 +111,8 @@ def stored_arrays(state: State) -> dict[str, Records]:
     id_slots, key_slots = slots_in_use(join.ids), slots_in_use(keys.table)
     return {
         "statuses": state.statuses,
+        "models_head": state.models.head,
+        "models": state.models.rows,
         "join_head": join.head,
         **_stored_table("id", join.ids),
         "entries": join.entries[:id_slots],
@@ -121,7 +148,8 @@ def loaded_state(settings: MonitorSettings, stored: Mapping[str, Records]) -> St
         tallies=stored["tallies"],
         arena=arena,
     )
-    return State(make_plans(settings), join, keys, stored["statuses"])
+    models = Models(stored["models_head"], stored["models"])
+    return State(make_plans(settings), join, keys, models, stored["statuses"])
 
 
 def _stored_table(name: str, table: Table) -> dict[str, Records]:

@@ -1,14 +1,12 @@
 """From records to the engine's columns, and back."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from numbers import Integral
-from typing import Any
 
 import numpy as np
 
-from streamconf.compiled import Floats
+from streamconf.compiled import Records
 from streamconf.errors import InputError
 from streamconf.monitor.batch import (
     BASIS_NAMES,
@@ -18,6 +16,7 @@ from streamconf.monitor.batch import (
     digests,
     empty_batch,
 )
+from streamconf.monitor.forecasts import fill_forecasts, floats, model_names
 from streamconf.monitor.records import (
     Band,
     Input,
@@ -28,42 +27,48 @@ from streamconf.monitor.records import (
     Rejection,
     key_text,
 )
-from streamconf.monitor.settings import MAX_ID_LENGTH
+from streamconf.monitor.settings import MAX_ID_LENGTH, MAX_MODELS
 from streamconf.times import EPOCH, NO_TIME, epoch_millis
 
-MODEL_NAME = "default"
 _UNREADABLE_TIME = NO_TIME - 1
 
 
-def to_batch(records: Sequence[Input]) -> Batch:
+def to_batches(records: Sequence[Input]) -> Iterator[tuple[Sequence[Input], Batch]]:
+    """One batch, unless it would need too many columns for the models that its records name."""
     predictions = [record for record in records if isinstance(record, Prediction)]
     is_prediction = np.array([not isinstance(record, Label) for record in records], bool)
     if len(predictions) != np.count_nonzero(is_prediction):
         raise InputError("a Monitor takes Prediction and Label records only")
+    models = model_names(predictions)
+    if len(models) > MAX_MODELS and len(records) > 1:
+        yield from to_batches(records[: len(records) // 2])
+        yield from to_batches(records[len(records) // 2 :])
+    else:
+        yield records, _to_batch(records, is_prediction, predictions, models[:MAX_MODELS])
+
+
+def _to_batch(
+    records: Sequence[Input],
+    is_prediction: Records,
+    predictions: list[Prediction],
+    models: list[str],
+) -> Batch:
     codes: dict[str | None, int] = {}
     keys = [codes.setdefault(key_text(record.key), len(codes)) for record in predictions]
-    events, forecasts, _ = batch = empty_batch(len(records), list(codes))
+    batch = empty_batch(len(records), list(codes), models)
+    events, rows = batch.events, np.flatnonzero(is_prediction)
+    events["key"][rows] = keys
+    events["fault"][rows] = fill_forecasts(batch, rows, predictions)
 
     ids = [record.id if isinstance(record.id, str) else _id_text(record.id) for record in records]
     events["id"], events["is_prediction"] = digests(ids), is_prediction
     events["time"] = [_millis(record.time) for record in records]
     actuals = [record.actual for record in records]
     events["has_actual"] = ~is_prediction | np.array([each is not None for each in actuals], bool)
-    events["actual"] = _floats(actuals)
+    events["actual"] = floats(actuals)
     events["fault"][events["time"] == _UNREADABLE_TIME] = Status.BAD_TIME
     id_lengths = np.fromiter(map(len, ids), int, len(ids))
     events["fault"][(id_lengths == 0) | (id_lengths > MAX_ID_LENGTH)] = Status.BAD_ID
-
-    rows = np.flatnonzero(is_prediction)
-    events["key"][rows] = keys
-    points = _floats([record.prediction for record in predictions])
-    forecasts["prediction"][rows] = forecasts["low"][rows] = forecasts["high"][rows] = points
-    for row, record in zip(rows.tolist(), predictions, strict=True):
-        if record.scale is not None:
-            forecasts["scale"][row] = _float(record.scale)
-        if record.quantiles is not None:
-            pair = record.quantiles if np.shape(record.quantiles) == (2,) else (None, None)
-            forecasts["low"][row], forecasts["high"][row] = map(_float, pair)
     return batch
 
 
@@ -72,12 +77,14 @@ def to_records(
 ) -> list[Output]:
     statuses = outcomes.events["status"]
     rows = np.flatnonzero(batch.events["is_prediction"] | (statuses != Status.ACCEPTED))
+    served = outcomes.events["model"][rows]
     columns = (
         rows,
         statuses[rows],
         batch.events["key"][rows],
         batch.events["time"][rows],
-        batch.forecasts["prediction"][rows],
+        served,
+        batch.forecasts["prediction"][rows, served],
         outcomes.lower[rows, 0],
         outcomes.upper[rows, 0],
         outcomes.basis[rows, 0],
@@ -89,7 +96,7 @@ def to_records(
             records[row].id,
             batch.keys[key],
             None if time == NO_TIME else EPOCH + timedelta(0, 0, 0, time),
-            MODEL_NAME,
+            batch.models[model],
             prediction,
             lower,
             upper,
@@ -97,7 +104,7 @@ def to_records(
             BASIS_NAMES[basis],
             _bands(outcomes, row, levels) if len(levels) > 1 else (),
         )
-        for row, status, key, time, prediction, lower, upper, basis in zip(
+        for row, status, key, time, model, prediction, lower, upper, basis in zip(
             *(column.tolist() for column in columns), strict=True
         )
     ]
@@ -122,18 +129,3 @@ def _millis(time: object) -> int:
         return NO_TIME if time is None else epoch_millis(time)
     except InputError:
         return _UNREADABLE_TIME
-
-
-def _floats(values: list[Any]) -> Floats:
-    """NaN stands for whatever is not a number, so that the kernel rejects it."""
-    try:
-        return np.fromiter(values, float, len(values))
-    except (TypeError, ValueError, OverflowError):
-        return np.array([_float(value) for value in values])
-
-
-def _float(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan

@@ -153,7 +153,7 @@ def test_a_key_that_takes_an_evicted_slot_starts_afresh():
     ("record", "reason"),
     [
         (Prediction("x", math.nan), "bad_number"),
-        (Prediction("x", None), "bad_number"),
+        (Prediction("x", None), "missing_field"),
         (Prediction("x", "twelve"), "bad_number"),
         (Prediction("x", 10**400), "bad_number"),
         (Prediction("x", 1.0, actual=math.inf), "bad_number"),

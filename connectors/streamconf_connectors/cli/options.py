@@ -9,7 +9,8 @@ import msgspec
 import typer
 
 from streamconf.intervals.settings import METHODS, SIDES
-from streamconf.monitor.settings import MonitorSettings
+from streamconf.monitor.settings import LOSSES, MonitorSettings
+from streamconf.settings import PAIRED_SETTINGS, read_pairs
 
 Command: TypeAlias = Callable[..., None]
 Flags: TypeAlias = Mapping[str, tuple[Any, str]]
@@ -29,6 +30,13 @@ _MONITOR_FLAGS: Flags = {
     "tolerance": (float, "Shortfall in coverage that alerts tolerate.  [default: 0.04 at 90%]"),
     "false_alarm_rate": (float, "Most false coverage alerts per label, for independent misses."),
     "label_deadline": (str, "Alert when no label has come for this long.  [default: --max-wait]"),
+    "loss": (str, f"What models are compared by: {', '.join(LOSSES)}."),
+    "quantile": (float, "The quantile that the pinball loss is for."),
+    "model_window": (int, "How many recent labels to compare models on."),
+    "model_alpha": (float, "The chance that a test leaves out the best model."),
+    "complexity": (list[str], "NAME=NUMBER. The simplest member takes over. Repeatable."),
+    "pin": (str, "Serve this model, whatever the evidence."),
+    "per_key_models": (bool, "Also give each key its own set and champion."),
 }
 
 
@@ -41,6 +49,8 @@ def with_flags(group: type[msgspec.Struct], flags: Flags) -> Callable[[Command],
         def run(settings: dict[str, Any] | None = None, **arguments: Any) -> None:
             values = {name: arguments.pop(name) for name in flags}
             given = {name: value for name, value in values.items() if value is not None}
+            for name in PAIRED_SETTINGS & given.keys():
+                given[name] = read_pairs(name, given[name])
             command(settings=(settings or {}) | given, **arguments)
 
         own = inspect.signature(command).parameters.values()
@@ -57,7 +67,8 @@ def _parameter(name: str, kind: Any, text: str, default: object) -> inspect.Para
     if isinstance(default, tuple):
         default = ", ".join(default) or None
     has_default = default not in (None, msgspec.NODEFAULT)
-    option = typer.Option(help=f"{text}  [default: {default}]" if has_default else text)
+    spelling = ["--model"] if name == "models" else []
+    option = typer.Option(*spelling, help=f"{text}  [default: {default}]" if has_default else text)
     return inspect.Parameter(
         name,
         inspect.Parameter.KEYWORD_ONLY,

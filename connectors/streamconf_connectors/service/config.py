@@ -4,6 +4,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -11,7 +12,8 @@ import msgspec
 
 from streamconf.errors import SettingsError
 from streamconf.monitor.settings import MonitorSettings
-from streamconf.settings import load_settings, require_known
+from streamconf.settings import PAIRED_SETTINGS, load_settings, read_pairs, require_known
+from streamconf_connectors.hosting.model_files import read_model_file
 from streamconf_connectors.kafka.settings import SECRETS, KafkaSettings
 from streamconf_connectors.service.settings import FieldSettings, ServiceSettings
 
@@ -27,6 +29,11 @@ class Config:
     fields: FieldSettings
     monitor: MonitorSettings
 
+    @cached_property
+    def model_files(self) -> dict[str, bytes]:
+        """Read once, so that every task hosts the same."""
+        return {name: read_model_file(Path(path)) for name, path in self.service.models.items()}
+
 
 def load_config(flags: Mapping[str, Any], file: Path | None) -> Config:
     groups = get_type_hints(Config)
@@ -41,6 +48,9 @@ def load_config(flags: Mapping[str, Any], file: Path | None) -> Config:
     for name in _LISTS:
         if isinstance(values.get(name), str):
             values[name] = [item.strip() for item in values[name].split(",")]
+    for name in PAIRED_SETTINGS:
+        if isinstance(values.get(name), str):
+            values[name] = read_pairs(name, values[name].split(","))
     if isinstance(servers := values.get("bootstrap_servers"), list):
         values["bootstrap_servers"] = ",".join(map(str, servers))
     for name in (field.name for field in fields if field.required and field.name not in values):

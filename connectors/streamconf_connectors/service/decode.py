@@ -9,13 +9,15 @@ import msgspec
 
 from streamconf.errors import InputError
 from streamconf.monitor.batch import Status
-from streamconf.monitor.records import Evidence, Input, Label, Prediction
+from streamconf.monitor.records import Input, Label, Prediction
 from streamconf.times import epoch_millis
 from streamconf_connectors.kafka.client import Messages
+from streamconf_connectors.service.control import Control
 from streamconf_connectors.service.settings import FieldSettings
 
 MAX_RECORD_BYTES = 256 * 1024
-UNREADABLE_REASONS = ("too_large", "malformed", "missing_field", "bad_field")
+UNREADABLE_REASONS = ("too_large", "malformed", "bad_field")
+_FORECAST_FIELDS = ("prediction", "predictions", "features")
 _NOT_FINITE = re.compile(rb"[:,\[]\s*(NaN|-?Infinity)\s*[,\]}]")
 
 Parser: TypeAlias = Callable[[bytes], Any]
@@ -31,12 +33,12 @@ def parsers(fields: FieldSettings) -> dict[str, Parser]:
     return {
         "predictions": _prediction_parser(fields),
         "labels": _label_parser(fields),
-        "evidence": msgspec.json.Decoder(Evidence).decode,
+        "control": msgspec.json.Decoder(Control).decode,
     }
 
 
 def _prediction_parser(fields: FieldSettings) -> Parser:
-    names = ("id", "time", "prediction", "actual", "scale", "quantiles")
+    names = ("id", "time", "prediction", "predictions", "features", "actual", "scale", "quantiles")
     paths = {name: (getattr(fields, f"{name}_field"),) for name in names}
     return _parser(Prediction, paths | {"key": fields.key_field})
 
@@ -77,7 +79,7 @@ def _explain(error: Exception, value: bytes) -> Unreadable:
         return Unreadable("malformed", detail if value else "the message is empty")
     if "out of range" in detail:
         return Unreadable(Status.BAD_NUMBER.reason, detail)
-    return Unreadable("missing_field" if "missing" in detail else "bad_field", detail)
+    return Unreadable(Status.MISSING_FIELD.reason if "missing" in detail else "bad_field", detail)
 
 
 def _parser(kind: type[Input], paths: Mapping[str, tuple[str, ...]]) -> Parser:
@@ -98,6 +100,8 @@ def _parse_mapped(
         if any(each is not None for each in picked):
             values[name] = picked if len(picked) > 1 else picked[0]
     try:
+        if kind is Prediction and values.keys().isdisjoint(_FORECAST_FIELDS):
+            raise msgspec.ValidationError("Object missing required field `prediction`")
         return msgspec.convert(values, kind)
     except msgspec.ValidationError as error:
         # Name the field as the user does.

@@ -1,6 +1,6 @@
 """Prometheus metrics, read from the tasks when they are scraped."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from prometheus_client import Metric
 from prometheus_client.registry import Collector
@@ -34,6 +34,14 @@ HELP = {
     "keys_firing": "Keys for which the alert is firing.",
     "key_alert_firing": "1 while the alert is firing for this key. At most metrics_keys an alert.",
     "alerts_total": "Times that the alert has fired.",
+    "model_member": "Whether the model is in the whole stream's confidence set.",
+    "model_champion": "Whether the model is the one that is served.",
+    "model_pvalue": "The latest p-value of the hypothesis that the model is best.",
+    "model_mean_loss": "The model's mean loss over the window.",
+    "champion_changes_total": "Times that the champion has been replaced.",
+    "model_served_total": "Intervals served from the model.",
+    "model_missing_total": "Predictions for which the model had no usable forecast.",
+    "model_failures_total": "Predictions on which a hosted model raised or gave no finite number.",
     "rejected_total": "Records rejected.",
     "expired_predictions_total": "Predictions that gave up waiting for a label.",
     "expired_labels_total": "Labels that gave up waiting for a prediction.",
@@ -102,12 +110,32 @@ def _task_samples(reading: Reading, feeds: list[Feed]) -> Iterator[Sample]:
         yield "keys_firing", named, len(status.keys)
         for name in filter(None, status.keys[: reading.most_keys]):
             yield "key_alert_firing", named | {"key": name}, 1
+    yield from _model_samples(reading)
     for tally in reading.tallies:
         yield "confidence_level", {"level": str(tally.confidence_level)}, tally.confidence_level
         yield from _tally_samples("", {}, tally)
     for key, tallies in reading.key_tallies.items():
         for tally in tallies if key else ():  # Prometheus takes an empty label for none
             yield from _tally_samples("key_", {"key": str(key)}, tally)
+
+
+def _model_samples(reading: Reading) -> Iterator[Sample]:
+    counts = reading.counts
+    values: dict[str, Mapping[str, float]] = {
+        "model_served_total": counts.served,
+        "model_missing_total": counts.missing,
+        "model_failures_total": reading.model_failures,
+    }
+    if found := reading.model_set:
+        yield "champion_changes_total", {}, counts.champion_changes
+        values |= {
+            "model_member": {model: model in found.members for model in found.pvalues},
+            "model_champion": {model: model == found.champion for model in found.pvalues},
+            "model_pvalue": found.pvalues,
+            "model_mean_loss": found.mean_losses,
+        }
+    for name, by_model in values.items():
+        yield from ((name, {"model": model}, value) for model, value in by_model.items())
 
 
 def _tally_samples(prefix: str, labels: dict[str, str], tally: Tally) -> Iterator[Sample]:

@@ -13,17 +13,19 @@ from streamconf.monitor.records import (
     Evidence,
     Input,
     IntervalRecord,
+    ModelSet,
     Output,
     Prediction,
     Rejection,
 )
+from streamconf_connectors.service.control import Control
 from streamconf_connectors.service.decode import MAX_RECORD_BYTES, Unreadable
+from streamconf_connectors.service.engine import Inputs
 from streamconf_connectors.service.inbox import MERGED_FEEDS, Delivery, Portion
-from streamconf_connectors.service.state_log import Inputs
 
 MAX_MESSAGE_KEY_BYTES = 4_096
-Outbox: TypeAlias = dict[str, list[tuple[bytes | None, bytes]]]
-"""The keys and values to send, by the topic's role."""
+Outbox: TypeAlias = dict[tuple[str, int | None], list[tuple[bytes | None, bytes]]]
+"""The keys and values to send, by the topic's role and the partition: None for the task's own."""
 
 _encode = msgspec.json.Encoder().encode
 
@@ -53,7 +55,9 @@ def readable_inputs(delivery: Delivery) -> tuple[Inputs, Counter[str]]:
     return Inputs(order.tobytes(), *kinds), reasons
 
 
-def address(delivery: Delivery, outputs: list[Output], has_unreadable: bool) -> Outbox:
+def address(
+    delivery: Delivery, outputs: list[Output], has_unreadable: bool, partitions: int
+) -> Outbox:
     """An interval keeps its prediction's message key, so that consumers can join on it."""
     outbox: Outbox = defaultdict(list)
     intervals = [each for each in outputs if type(each) is IntervalRecord]
@@ -61,7 +65,7 @@ def address(delivery: Delivery, outputs: list[Output], has_unreadable: bool) -> 
     predictions = delivery.portions[0]
     keys = predictions.messages.keys
     if rejections or has_unreadable:
-        outbox["rejected"] = [
+        outbox["rejected", None] = [
             message for portion in delivery.portions for message in _rejected(portion, rejections)
         ]
         keys = list(
@@ -69,14 +73,24 @@ def address(delivery: Delivery, outputs: list[Output], has_unreadable: bool) -> 
         )
     if max(map(len, filter(None, keys)), default=0) > MAX_MESSAGE_KEY_BYTES:
         keys = list(map(_fitting, keys))
-    outbox["intervals"] = list(zip(keys, map(_encode, intervals), strict=True))
+    outbox["intervals", None] = list(zip(keys, map(_encode, intervals), strict=True))
     if len(outputs) > len(intervals):
         for each in outputs:
             if type(each) is Alert:
-                outbox["alerts"].append((_encode([each.alert, each.key]), _encode(each)))
+                outbox["alerts", None].append((_encode([each.alert, each.key]), _encode(each)))
             elif type(each) is Evidence:
-                outbox["evidence"].append((None, _encode(each)))
+                outbox["control", 0].append((None, _encode(Control(evidence=each))))
+            elif type(each) is ModelSet:
+                _address_model_set(outbox, each, partitions)
     return outbox
+
+
+def _address_model_set(outbox: Outbox, model_set: ModelSet, partitions: int) -> None:
+    outbox["model-sets", 0].append((_encode(model_set.key), _encode(model_set)))
+    if model_set.key is None:
+        choice = msgspec.structs.replace(model_set, pvalues={}, mean_losses={})
+        for follower in range(1, partitions):
+            outbox["control", follower].append((None, _encode(Control(model_set=choice))))
 
 
 def _is_answered(record: Input | Unreadable, rejections: dict[int, Rejection]) -> bool:

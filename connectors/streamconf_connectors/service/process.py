@@ -14,6 +14,7 @@ from streamconf.errors import StreamconfError
 from streamconf_connectors.kafka.client import connect
 from streamconf_connectors.service.config import Config
 from streamconf_connectors.service.endpoints import start_endpoints
+from streamconf_connectors.service.engine import Engine
 from streamconf_connectors.service.logs import start_logging
 from streamconf_connectors.service.metrics import PREFIX, WorkerCollector
 from streamconf_connectors.service.worker import Worker
@@ -25,6 +26,7 @@ STOP_SECONDS = 25
 def run_worker(config: Config) -> NoReturn:
     settings = config.service
     start_logging(settings.log_format)
+    Engine.new(config.monitor).host_files(config.model_files, [])  # a bad file fails at once
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     step_seconds = Histogram(

@@ -4,8 +4,9 @@ from collections import Counter
 from typing import NamedTuple
 
 from streamconf.monitor.alerting import AlertStatus
-from streamconf.monitor.engine import Monitor
+from streamconf.monitor.records import ModelSet
 from streamconf.monitor.statistics import Counts, Tally
+from streamconf_connectors.service.engine import Engine
 from streamconf_connectors.service.state_log import Progress, StateLog
 
 
@@ -15,12 +16,15 @@ class Reading(NamedTuple):
     tallies: tuple[Tally, ...]
     key_tallies: dict[str | None, tuple[Tally, ...]]
     alerts: dict[str, AlertStatus]
+    model_set: ModelSet | None
+    model_failures: dict[str, int]
     most_keys: int
     offsets: dict[str, int]
     state_bytes_written: int
 
 
-def read_task(monitor: Monitor, progress: Progress, log: StateLog, most_keys: int) -> Reading:
+def read_task(engine: Engine, progress: Progress, log: StateLog, most_keys: int) -> Reading:
+    monitor = engine.monitor
     counts = monitor.counts()
     return Reading(
         counts=counts,
@@ -28,6 +32,8 @@ def read_task(monitor: Monitor, progress: Progress, log: StateLog, most_keys: in
         tallies=monitor.tallies(),
         key_tallies=monitor.key_tallies(most_keys),
         alerts=monitor.alerts(),
+        model_set=monitor.model_set(),
+        model_failures=dict(engine.host.failures),
         most_keys=most_keys,
         offsets=progress.offsets,
         state_bytes_written=log.bytes_written,

@@ -5,13 +5,14 @@ import re
 import msgspec
 
 from streamconf.errors import SettingsError
+from streamconf.monitor.settings import require_model_name
 from streamconf.settings import duration_millis, require_choice, require_range
 
 LOG_FORMATS = ("text", "json")
 TOPIC_ROLES = (
     *("predictions", "labels"),
     *("intervals", "alerts", "model-sets", "rejected"),
-    *("state", "evidence"),
+    *("state", "control"),
 )
 _TOPIC_NAME = re.compile(r"[A-Za-z0-9._-]{1,249}")
 
@@ -23,6 +24,8 @@ class FieldSettings(msgspec.Struct, frozen=True, kw_only=True):
     key_field: tuple[str, ...] = ("key",)
     time_field: str = "time"
     prediction_field: str = "prediction"
+    predictions_field: str = "predictions"
+    features_field: str = "features"
     actual_field: str = "actual"
     scale_field: str = "scale"
     quantiles_field: str = "quantiles"
@@ -40,7 +43,9 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
     model_sets_topic: str | None = None
     rejected_topic: str | None = None
     state_topic: str | None = None
-    evidence_topic: str | None = None
+    control_topic: str | None = None
+    models: dict[str, str] = msgspec.field(default_factory=dict)
+    """The file of each model to host, by name."""
     create_inputs: int | None = None
     commit_interval: str = "100ms"
     snapshot_after_bytes: int = 64 * 2**20
@@ -59,6 +64,8 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
                 )
             if topics.count(name) > 1:
                 raise SettingsError(f"the topic {name} is set for two purposes")
+        for name in self.models:
+            require_model_name(name)
         if not 0.001 <= self.commit_seconds <= 10:
             raise SettingsError("commit_interval must be from 1ms to 10s")
         if self.create_inputs is not None:

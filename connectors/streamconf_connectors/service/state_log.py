@@ -17,9 +17,8 @@ import msgspec
 
 from streamconf import snapshots
 from streamconf.errors import SnapshotError
-from streamconf.monitor.engine import Monitor
-from streamconf.monitor.records import Evidence, Input, Label, Output, Prediction
 from streamconf_connectors.kafka.client import BrokerError, Cluster, Edge, Partition, Writer
+from streamconf_connectors.service.engine import Engine, Inputs
 
 PIECE_BYTES = 2**19
 _PIECES_IN_MEMORY = 64
@@ -28,35 +27,13 @@ _STALL_SECONDS = 30
 
 
 class Progress(msgspec.Struct):
-    """Where a task stands, apart from its `Monitor`."""
+    """Where a task stands, apart from its `Engine`."""
 
     group: str
     offsets: dict[str, int]  # by topic
     commits: int = 0
     unreadable: dict[str, int] = {}  # by reason
-
-
-class Inputs(msgspec.Struct):
-    """Records by kind, and for each event in turn the number of its kind."""
-
-    order: bytes
-    predictions: list[Prediction]
-    labels: list[Label]
-    evidence: list[Evidence] = []
-
-    def apply(self, monitor: Monitor, wants_outputs: bool) -> list[Output]:
-        outputs = []
-        if wants_outputs:
-            outputs = monitor.process(self.in_order())
-        else:
-            monitor.absorb(self.in_order())
-        for evidence in self.evidence:
-            outputs += monitor.hear(evidence)
-        return outputs
-
-    def in_order(self) -> list[Input]:
-        kinds: list[Iterator[Any]] = [iter(self.predictions), iter(self.labels)]
-        return [next(kinds[kind]) for kind in self.order]
+    model_files: list[str] = []  # the hosted models that came from the settings
 
 
 class Entry(msgspec.Struct):
@@ -69,26 +46,26 @@ class StateLog:
         self._cluster, self.partition = cluster, partition
         self.checkpoint_bytes = self.entry_bytes = self.bytes_written = 0
 
-    def restore(self) -> tuple[Progress, Monitor] | None:
+    def restore(self) -> tuple[Progress, Engine] | None:
         """The committed state, if any. Earlier writers must have been fenced."""
-        progress, monitor, is_empty = None, None, True
+        progress, engine, is_empty = None, None, True
         for (_, kind), pieces in groupby(_numbered(self._read()), itemgetter(0)):
             is_empty, raw = False, _Joined(piece for _, piece in pieces)
             stream = io.BufferedReader(raw)
             if kind == _CHECKPOINT:
-                monitor = None  # frees an older one before this one is loaded
+                engine = None  # frees an older one before this one is loaded
                 progress, _ = snapshots.read("Checkpoint", stream, Progress)
-                monitor = Monitor.restore(stream)
+                engine = Engine.restore(stream)
                 self.checkpoint_bytes, self.entry_bytes = raw.size, 0
-            elif progress and monitor:  # what comes before a checkpoint awaits deletion
+            elif progress and engine:  # what comes before a checkpoint awaits deletion
                 entry, _ = snapshots.read("Entry", stream, Entry)
                 if entry.progress.commits != progress.commits + 1:
                     raise SnapshotError(f"commit {progress.commits + 1} is missing")
                 progress = entry.progress
-                entry.inputs.apply(monitor, wants_outputs=False)
+                engine.apply(entry.inputs, wants_answers=False)
                 self.entry_bytes += raw.size
-        if progress and monitor:
-            return progress, monitor
+        if progress and engine:
+            return progress, engine
         if not is_empty:
             raise SnapshotError("its snapshot has been deleted, or other data was written there")
         return None
@@ -96,10 +73,10 @@ class StateLog:
     def write_entry(self, writer: Writer, entry: Entry) -> None:
         self.entry_bytes += self._write(writer, _ENTRY, snapshots.parts("Entry", entry, {}))
 
-    def write_checkpoint(self, writer: Writer, progress: Progress, monitor: Monitor) -> int:
+    def write_checkpoint(self, writer: Writer, progress: Progress, engine: Engine) -> int:
         """Returns an offset before which all can be deleted, once this is committed."""
         [start] = self._cluster.offsets([self.partition], Edge.END).values()
-        parts = [*snapshots.parts("Checkpoint", progress, {}), *monitor.snapshot_parts()]
+        parts = [*snapshots.parts("Checkpoint", progress, {}), *engine.snapshot_parts()]
         self.checkpoint_bytes, self.entry_bytes = self._write(writer, _CHECKPOINT, parts), 0
         return start
 

@@ -9,23 +9,24 @@ from collections.abc import Mapping
 import msgspec
 
 from streamconf.errors import SettingsError, SnapshotError
-from streamconf.monitor.engine import Monitor
 from streamconf_connectors.kafka.client import BrokerError, Cluster, Edge, Partition, Topic
 from streamconf_connectors.service.config import Config
+from streamconf_connectors.service.engine import Engine
 from streamconf_connectors.service.inbox import Delivery
 from streamconf_connectors.service.outbox import Outbox, address, readable_inputs
 from streamconf_connectors.service.readings import Reading, read_task
 from streamconf_connectors.service.state_log import Entry, Progress, StateLog
-from streamconf_connectors.service.topics import SINGLE_FILE, how_to_start_anew
+from streamconf_connectors.service.topics import how_to_start_anew
 
 log = logging.getLogger(__name__)
+SOURCE_ROLES = ("predictions", "labels", "control")
 
 
 class Task:
     """After any error a task is spent: its `Monitor` may be ahead of what was committed."""
 
     _progress: Progress
-    _monitor: Monitor
+    _engine: Engine
 
     def __init__(
         self, cluster: Cluster, config: Config, topics: Mapping[str, Topic], partition: int
@@ -36,10 +37,8 @@ class Task:
         self._monitor_settings = msgspec.structs.replace(
             config.monitor, partition=partition, partitions=partitions
         )
-        self.roles = ["predictions", "labels"]
-        if partition == 0 and partitions > 1:
-            self.roles.append("evidence")
-        self.sources = [self._partition_of(role) for role in self.roles]
+        self._model_files = config.model_files
+        self.sources = [self._partition_of(role) for role in SOURCE_ROLES]
         self._log = StateLog(cluster, self._partition_of("state"))
         self._lock = threading.Lock()
         self._reading: Reading | None = None
@@ -63,14 +62,14 @@ class Task:
         with self._lock:
             self._is_committed = False
             inputs, unreadable = readable_inputs(delivery)
-            outputs = inputs.apply(self._monitor, wants_outputs=True)
-            self._progress = Progress(
-                group=self._progress.group,
+            outputs = self._engine.apply(inputs)
+            self._progress = msgspec.structs.replace(
+                self._progress,
                 offsets={source.topic: offset for source, offset in delivery.offsets.items()},
                 commits=self._progress.commits + 1,
                 unreadable=dict(Counter(self._progress.unreadable) + unreadable),
             )
-            outbox = address(delivery, outputs, bool(unreadable))
+            outbox = address(delivery, outputs, bool(unreadable), self._monitor_settings.partitions)
             self._commit(outbox, Entry(self._progress, inputs))
             due = max(self._settings.snapshot_after_bytes, self._log.checkpoint_bytes // 2)
             if self._log.entry_bytes >= due:
@@ -87,7 +86,7 @@ class Task:
         if self._lock.acquire(timeout=0.5):
             try:
                 if self._is_committed:
-                    self._reading = read_task(self._monitor, self._progress, self._log, most_keys)
+                    self._reading = read_task(self._engine, self._progress, self._log, most_keys)
             finally:
                 self._lock.release()
         return self._reading
@@ -98,13 +97,13 @@ class Task:
     def _commit(self, outbox: Outbox, entry: Entry | None) -> None:
         """Outputs, state and offsets become visible together or not at all."""
         self._writer.begin()
-        for role, messages in outbox.items():
-            self._writer.send(self._partition_of(role), messages)
+        for (role, number), messages in outbox.items():
+            self._writer.send(self._partition_of(role, number), messages)
         replaced = None
         if entry:
             self._log.write_entry(self._writer, entry)
         else:
-            replaced = self._log.write_checkpoint(self._writer, self._progress, self._monitor)
+            replaced = self._log.write_checkpoint(self._writer, self._progress, self._engine)
         self._writer.commit(self._settings.group_id, self.offsets)
         self._is_committed = True
         if replaced:
@@ -122,31 +121,37 @@ class Task:
         except SnapshotError as error:
             raise SnapshotError(
                 f"the state in {self._log.partition} cannot be used: {error}. "
-                f"{how_to_start_anew(settings)}"
+                f"If that cannot be put right, it is lost. {how_to_start_anew(settings)}"
             ) from None
-        if not restored:
+        if restored:
+            self._progress, self._engine = restored
+        else:
             starts = self._cluster.offsets(self.sources, Edge.START)
             self._progress = Progress(group, {each.topic: start for each, start in starts.items()})
-            self._monitor = Monitor(**msgspec.structs.asdict(self._monitor_settings))
+            self._engine = Engine.new(self._monitor_settings)
+        # Later entries will be run again under the settings of the last checkpoint.
+        if self._adopt_settings() or not restored:
             self._commit({}, None)
-            return
-        self._progress, self._monitor = restored
         self._is_committed = True
-        before = self._monitor.settings
+
+    def _adopt_settings(self) -> bool:
+        """Returns whether they differ from those of the state."""
+        monitor, settings = self._engine.monitor, self._settings
+        is_changed = monitor.settings != self._monitor_settings
         try:
-            _require_same_source(self._progress, group, self.sources)
-            self._monitor.adopt(self._monitor_settings)
+            _require_same_source(self._progress, settings.group_id, self.sources)
+            monitor.adopt(self._monitor_settings)
         except SettingsError as error:
             raise SettingsError(
                 f"{error} (in {self._log.partition}). Set it back. {how_to_start_anew(settings)}"
             ) from None
-        # Later entries will be run again under the settings of the last checkpoint.
-        if self._monitor.settings != before:
-            self._commit({}, None)
+        is_changed |= self._engine.host_files(self._model_files, self._progress.model_files)
+        self._progress.model_files = list(self._model_files)
+        return is_changed
 
-    def _partition_of(self, role: str) -> Partition:
-        number = 0 if role in SINGLE_FILE else self.partition % self._topics[role].partitions
-        return Partition(self._settings.topic(role), number)
+    def _partition_of(self, role: str, number: int | None = None) -> Partition:
+        own = self.partition % self._topics[role].partitions
+        return Partition(self._settings.topic(role), own if number is None else number)
 
 
 def _require_same_source(progress: Progress, group: str, sources: list[Partition]) -> None:

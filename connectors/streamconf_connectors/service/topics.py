@@ -7,7 +7,6 @@ from streamconf_connectors.kafka.client import Cluster, Topic
 from streamconf_connectors.service.settings import TOPIC_ROLES, ServiceSettings
 
 _INPUTS = ("predictions", "labels")
-SINGLE_FILE = ("evidence", "model-sets")  # of one partition, for one order
 _MOST_REPLICAS = 3
 # The worker itself deletes the state that a snapshot has replaced.
 _STATE_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -34,7 +33,7 @@ def prepare_topics(cluster: Cluster, settings: ServiceSettings) -> dict[str, Top
         if settings.topic(role) not in existing:
             config = _STATE_CONFIG | _STATE_SEGMENTS if role == "state" else {}
             shape = existing[settings.topic("predictions")]
-            shape = shape._replace(partitions=1) if role in SINGLE_FILE else shape
+            shape = shape._replace(partitions=1) if role == "model-sets" else shape
             cluster.create_topic(settings.topic(role), shape, config)
     state = settings.topic("state")
     config = cluster.topic_config(state)
@@ -43,6 +42,9 @@ def prepare_topics(cluster: Cluster, settings: ServiceSettings) -> dict[str, Top
     ]:
         raise SettingsError(f"Kafka would delete state from {state}: set {', '.join(wrong)} on it")
     existing = cluster.topics()
+    control, partitions = settings.topic("control"), existing[state].partitions
+    if existing[control].partitions != partitions:
+        raise SettingsError(f"{control} must have {partitions} partitions, like the inputs")
     return {role: existing[settings.topic(role)] for role in TOPIC_ROLES}
 
 
@@ -69,5 +71,5 @@ def how_to_start_anew(settings: ServiceSettings) -> str:
     return (
         "To start anew from the earliest records, which answers them again, give new names for "
         f"--group (now {settings.group_id}), --state-topic (now {settings.topic('state')}) "
-        "and --evidence-topic"
+        "and --control-topic"
     )

@@ -16,7 +16,7 @@ from streamconf_connectors.service.config import Config
 from streamconf_connectors.service.decode import parsers
 from streamconf_connectors.service.inbox import Delivery, Feed, merge
 from streamconf_connectors.service.intake import Intake
-from streamconf_connectors.service.task import Task
+from streamconf_connectors.service.task import SOURCE_ROLES, Task
 from streamconf_connectors.service.topics import prepare_topics, require_equal_partitions
 
 log = logging.getLogger(__name__)
@@ -143,7 +143,7 @@ class Worker:
             seat.task = restored
             seat.feeds = [
                 Feed(source, self._parsers[role], restored.offsets[source])
-                for role, source in zip(restored.roles, restored.sources, strict=True)
+                for role, source in zip(SOURCE_ROLES, restored.sources, strict=True)
             ]
         elif work or (seat.task and all(feed.next_offset == feed.end for feed in seat.feeds)):
             seat.failing_since = None

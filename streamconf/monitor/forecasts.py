@@ -1,0 +1,84 @@
+"""From the forecasts in prediction records to a column for each model."""
+
+import math
+from collections.abc import Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from streamconf.compiled import Floats, Records
+from streamconf.monitor.batch import Batch, Status
+from streamconf.monitor.records import Prediction
+from streamconf.monitor.settings import MAX_MODEL_NAME, MAX_MODELS
+
+DEFAULT_MODEL = "default"
+"""The name of the model behind a plain `prediction`."""
+_NOTHING: Mapping[str, float | None] = {}
+
+
+def model_names(records: list[Prediction]) -> list[str]:
+    """In order of appearance. There is at least one."""
+    if not any([record.predictions for record in records]):  # noqa: C419, since a list is faster
+        return [DEFAULT_MODEL]
+    return list(dict.fromkeys(chain.from_iterable(map(_by_model, records))))
+
+
+def fill_forecasts(batch: Batch, rows: Records, records: list[Prediction]) -> Records:
+    """Returns each record's fault, if it has one."""
+    faults = np.zeros(len(records), np.uint8)
+    if any([record.predictions for record in records]):  # noqa: C419
+        named = list(map(_by_model, records))
+        values = [each.get(model) for each in named for model in batch.models]
+        faults[[not each for each in named]] = Status.MISSING_FIELD
+        bad = {model for model in batch.models if not _is_name(model)}
+        faults[[len(each) > MAX_MODELS or not bad.isdisjoint(each) for each in named]] = (
+            Status.BAD_MODEL
+        )
+    else:
+        values = [record.prediction for record in records]
+        if None in values:
+            faults[[value is None for value in values]] = Status.MISSING_FIELD
+    forecasts, points = batch.forecasts, floats(values).reshape(-1, len(batch.models))
+    forecasts["prediction"][rows] = forecasts["low"][rows] = forecasts["high"][rows] = points
+    for row, record in zip(rows.tolist(), records, strict=True):
+        if record.scale is not None or record.quantiles is not None:
+            for model, forecast in zip(batch.models, forecasts[row], strict=True):
+                _add_uncertainty(forecast, _own(record.scale, model), _own(record.quantiles, model))
+    return faults
+
+
+def floats(values: list[Any]) -> Floats:
+    """NaN stands for whatever is not a number, so that the kernel rejects it."""
+    try:
+        return np.fromiter(values, float, len(values))
+    except (TypeError, ValueError, OverflowError):
+        return np.array([_float(value) for value in values])
+
+
+def _by_model(record: Prediction) -> Mapping[str, float | None]:
+    named = record.predictions or _NOTHING
+    return named if record.prediction is None else {DEFAULT_MODEL: record.prediction, **named}
+
+
+def _is_name(model: object) -> bool:
+    return isinstance(model, str) and 0 < len(model) <= MAX_MODEL_NAME
+
+
+def _own(value: Any, model: str) -> Any:
+    return value.get(model) if isinstance(value, dict) else value
+
+
+def _add_uncertainty(forecast: Records, scale: Any, quantiles: Any) -> None:
+    if scale is not None:
+        forecast["scale"] = _float(scale)
+    if quantiles is not None:
+        pair = quantiles if np.shape(quantiles) == (2,) else (None, None)
+        forecast["low"], forecast["high"] = map(_float, pair)
+
+
+def _float(value: Any) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
