@@ -86,8 +86,8 @@ def pack(kind: str, facts: object, arrays: Mapping[str, Records]) -> bytes:
     return b"".join(parts(kind, facts, arrays))
 
 
-def unpack(kind: str, snapshot: bytes) -> tuple[Any, dict[str, Records]]:
-    return read(kind, io.BytesIO(snapshot))
+def unpack(kind: str, snapshot: bytes, facts_type: Any = dict) -> tuple[Any, dict[str, Records]]:
+    return read(kind, io.BytesIO(snapshot), facts_type)
 
 
 def _aligned(dtype: np.dtype[Any]) -> np.dtype[Any]:

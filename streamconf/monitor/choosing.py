@@ -74,6 +74,12 @@ class Choosing:
             contest.standing(self.settings) if contest and contest.champion and is_current else None
         )
 
+    def champions(self) -> set[str]:
+        of_keys = (contest.champion for contest in self._contests.values())
+        return set(
+            filter(None, [self.settings.pin, *(self._preferred or self.names)[:1], *of_keys])
+        )
+
     @property
     def champion_changes(self) -> int:
         return stream.champion_changes if (stream := self._contests.get(WHOLE_STREAM)) else 0

@@ -123,6 +123,10 @@ class Monitor:
         standing = None if slot is None else self._choosing.standing(self._runner.state, slot)
         return standing and msgspec.structs.replace(standing, key=name)
 
+    def champions(self) -> set[str]:
+        """The models that are served first: to the whole stream, or to any key."""
+        return self._choosing.champions()
+
     def tallies(self) -> tuple[Tally, ...]:
         """Coverage, width and score of the whole stream so far, for each level."""
         return read_tallies(self.settings.levels, self._runner.state.keys.tallies[WHOLE_STREAM])

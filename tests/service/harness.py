@@ -109,6 +109,11 @@ class Service:
         self.workers.append(WorkerProcess([*common, *map(str, arguments)], log, environment))
         return self.workers[-1]
 
+    def run(self, *arguments):
+        """Another command, aimed at this service."""
+        command = [STREAMCONF, *arguments, "--name", self.name, "--bootstrap-servers", self.address]
+        return subprocess.run(list(map(str, command)), capture_output=True, text=True)
+
     def messages(self, role):
         """All that has been committed so far."""
         consumer = kafka.KafkaConsumer(

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from streamconf_connectors.cli.options import Flags, with_flags, with_monitor_flags
+from streamconf_connectors.cli.options import Command, Flags, with_flags, with_monitor_flags
 from streamconf_connectors.kafka.settings import MECHANISMS, PROTOCOLS, KafkaSettings
 from streamconf_connectors.service.settings import (
     LOG_FORMATS,
@@ -54,6 +54,17 @@ _FIELD_FLAGS: Flags = {
     "label_id_field": (str, "A label's id.  [default: --id-field]"),
     "label_time_field": (str, "When a label became known.  [default: --time-field]"),
 }
+_DESTINATION = ("name", "group", "create_inputs")
+
+ConfigFile = Annotated[
+    Path | None, typer.Option(envvar="STREAMCONF_CONFIG", help="A TOML file of settings.")
+]
+
+
+def with_destination_flags(command: Command) -> Command:
+    """For commands that talk to a service. They take its other settings from file or variables."""
+    named = with_flags(ServiceSettings, {name: _SERVICE_FLAGS[name] for name in _DESTINATION})
+    return with_flags(KafkaSettings, _KAFKA_FLAGS)(named(command))
 
 
 @with_flags(FieldSettings, _FIELD_FLAGS)
@@ -62,9 +73,7 @@ _FIELD_FLAGS: Flags = {
 @with_flags(ServiceSettings, _SERVICE_FLAGS)
 def serve(
     *,
-    config: Annotated[
-        Path | None, typer.Option(envvar="STREAMCONF_CONFIG", help="A TOML file of settings.")
-    ] = None,
+    config: ConfigFile = None,
     settings: dict[str, Any],
 ) -> None:
     """Read predictions and labels from Kafka, and write intervals back, exactly once.

@@ -2,8 +2,25 @@
 
 import msgspec
 
-from streamconf.monitor.records import Evidence, ModelSet
+from streamconf.monitor.records import Evidence, ModelSet, Prediction
 from streamconf.times import Time
+
+
+class Publication(msgspec.Struct):
+    """What a job hands to every task. A model's file travels beside it, as the array `file`."""
+
+    identity: str
+    """A task applies each identity once."""
+    model: str | None = None
+    history: list[Prediction] = []
+
+
+class Piece(msgspec.Struct):
+    """Part of a publication's container. All its pieces come in one transaction."""
+
+    index: int
+    count: int
+    data: bytes
 
 
 class Control(msgspec.Struct, omit_defaults=True):
@@ -14,3 +31,5 @@ class Control(msgspec.Struct, omit_defaults=True):
     """From another task, to the first."""
     model_set: ModelSet | None = None
     """From the first task, to each of the others."""
+    piece: Piece | None = None
+    withdraw: str | None = None

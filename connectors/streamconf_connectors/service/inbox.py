@@ -62,6 +62,10 @@ class Feed:
         return len(self._records)
 
     @property
+    def is_fetched(self) -> bool:
+        return self.end is not None and self.position >= self.end
+
+    @property
     def is_full(self) -> bool:
         return len(self._records) >= FULL_RECORDS or self._bytes >= FULL_BYTES
 
@@ -73,7 +77,7 @@ class Feed:
     def schedule(self) -> tuple[Times, int]:
         """When each message that may be taken is due, and the time up to which none is missing."""
         due = _steady_times(self._times_taken, self._times)
-        if self.end is not None and self.position >= self.end:
+        if self.is_fetched:
             return due, _NO_LIMIT
         # The last few lack the neighbours that would show them to be absurd.
         due = due[: max(len(due) - _NEIGHBOURS, int(self.is_full))]
@@ -94,10 +98,13 @@ class Feed:
 def merge(feeds: list[Feed]) -> Delivery:
     """Take the predictions and labels that are known to come before anything unfetched.
 
-    Predictions go first at equal times. Any further feeds are taken whole, and have no order.
+    Predictions go first at equal times. Any further feeds are taken whole, and before
+    those, so that a calibration published ahead of the start serves the first prediction.
     """
     schedules = [feed.schedule() for feed in feeds[:MERGED_FEEDS]]
     horizon, slowest = min((limit, index) for index, (_, limit) in enumerate(schedules))
+    if not all(feed.is_fetched for feed in feeds[MERGED_FEEDS:]):
+        horizon = NO_TIME - 1
     taken = [
         due[: np.searchsorted(due, horizon, "right" if index <= slowest else "left")]
         for index, (due, _) in enumerate(schedules)

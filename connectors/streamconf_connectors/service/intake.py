@@ -44,7 +44,7 @@ class Intake:
             if messages := fetched.get(feed.source):
                 feed.add(messages)
                 feed.position = messages.offsets[-1] + 1
-            elif feed.end is None or feed.position < feed.end:
+            elif not feed.is_fetched:
                 # Transaction markers and aborted records move the position and bring nothing.
                 feed.position = max(feed.position, reader.position(feed.source))
         if time.monotonic() >= self._ends_due:

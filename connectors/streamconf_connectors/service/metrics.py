@@ -8,6 +8,7 @@ from prometheus_client.registry import Collector
 from streamconf.monitor.batch import Status
 from streamconf.monitor.statistics import Tally
 from streamconf_connectors.service.decode import UNREADABLE_REASONS
+from streamconf_connectors.service.engine import BAD_CONTROL
 from streamconf_connectors.service.inbox import Feed
 from streamconf_connectors.service.readings import Reading
 from streamconf_connectors.service.settings import ServiceSettings
@@ -15,7 +16,11 @@ from streamconf_connectors.service.worker import Worker
 
 PREFIX = "streamconf_"
 # A series that starts at zero shows its first increase.
-_REASONS = (*UNREADABLE_REASONS, *(each.reason for each in Status if each != Status.ACCEPTED))
+_REASONS = (
+    *UNREADABLE_REASONS,
+    BAD_CONTROL,
+    *(each.reason for each in Status if each != Status.ACCEPTED),
+)
 _TALLY_HELP = {
     "predictions_total": "Predictions answered.",
     "pooled_intervals_total": "Intervals borrowed from the pool of all keys.",

@@ -26,7 +26,7 @@ STOP_SECONDS = 25
 def run_worker(config: Config) -> NoReturn:
     settings = config.service
     start_logging(settings.log_format)
-    Engine.new(config.monitor).host_files(config.model_files, [])  # a bad file fails at once
+    Engine.new(config.monitor).host_files(config.model_files)  # a bad file fails at once
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
     step_seconds = Histogram(

@@ -33,7 +33,6 @@ class Progress(msgspec.Struct):
     offsets: dict[str, int]  # by topic
     commits: int = 0
     unreadable: dict[str, int] = {}  # by reason
-    model_files: list[str] = []  # the hosted models that came from the settings
 
 
 class Entry(msgspec.Struct):

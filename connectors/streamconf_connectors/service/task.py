@@ -9,9 +9,10 @@ from collections.abc import Mapping
 import msgspec
 
 from streamconf.errors import SettingsError, SnapshotError
+from streamconf.monitor.records import Rejection
 from streamconf_connectors.kafka.client import BrokerError, Cluster, Edge, Partition, Topic
 from streamconf_connectors.service.config import Config
-from streamconf_connectors.service.engine import Engine
+from streamconf_connectors.service.engine import BAD_CONTROL, Engine
 from streamconf_connectors.service.inbox import Delivery
 from streamconf_connectors.service.outbox import Outbox, address, readable_inputs
 from streamconf_connectors.service.readings import Reading, read_task
@@ -63,6 +64,12 @@ class Task:
             self._is_committed = False
             inputs, unreadable = readable_inputs(delivery)
             outputs = self._engine.apply(inputs)
+            if inputs.control:
+                unreadable.update(
+                    each.reason
+                    for each in outputs
+                    if type(each) is Rejection and each.reason == BAD_CONTROL
+                )
             self._progress = msgspec.structs.replace(
                 self._progress,
                 offsets={source.topic: offset for source, offset in delivery.offsets.items()},
@@ -145,8 +152,7 @@ class Task:
             raise SettingsError(
                 f"{error} (in {self._log.partition}). Set it back. {how_to_start_anew(settings)}"
             ) from None
-        is_changed |= self._engine.host_files(self._model_files, self._progress.model_files)
-        self._progress.model_files = list(self._model_files)
+        is_changed |= self._engine.host_files(self._model_files)
         return is_changed
 
     def _partition_of(self, role: str, number: int | None = None) -> Partition:
