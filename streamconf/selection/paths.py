@@ -1,0 +1,120 @@
+"""Paths of linear models from simple to complex, each fitted whole from a Gram matrix.
+
+A path takes a problem and its settings, and gives coefficients: candidates by varying columns.
+Penalties apply to unit-variance columns and a mean squared error, so they suit any fold.
+"""
+
+import warnings
+
+import numpy as np
+from scipy.linalg import cho_solve
+from scipy.linalg.lapack import dpstrf
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import lasso_path
+
+from streamconf.selection.losses import Floats
+from streamconf.selection.paths_moments import Standardised
+
+_COLLINEAR = 1e-11  # a column with less of its variance unexplained adds only rounding
+_NEGLIGIBLE = 1e-12
+
+
+def lasso_penalties(problem: Standardised, count: int) -> Floats:
+    """From the least penalty that keeps no column down to a ten-thousandth of it."""
+    largest = np.abs(problem.correlations).max(initial=_NEGLIGIBLE) * problem.target_scale
+    penalties: Floats = largest * np.geomspace(1, 1e-4, count)
+    return penalties
+
+
+def ridge_penalties(problem: Standardised, count: int) -> Floats:
+    """From under a hundredth of a degree of freedom to nearly least squares."""
+    return np.geomspace(100.0 * max(len(problem.gram), 1), 1e-7, count, dtype=np.float64)
+
+
+def lasso(problem: Standardised, penalties: Floats) -> Floats:
+    columns = len(problem.gram)
+    if not problem.correlations.any():
+        return np.zeros((len(penalties), columns))
+    with warnings.catch_warnings():
+        # The nearly saturated end may stop short. It is judged on held-out rows like the rest.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        # Given a Gram matrix, the solver takes from X and y only the row count and y's length.
+        _, coefs, _ = lasso_path(
+            np.zeros((1, columns)),
+            np.ones(1),
+            alphas=penalties / problem.target_scale,
+            precompute=problem.gram,
+            Xy=problem.correlations,
+            check_input=False,
+            tol=min(1e-4, 0.1 / problem.rows),  # more rows tell finer differences apart
+            max_iter=max(1_000, problem.rows // 100),
+        )
+    return np.where(np.abs(coefs.T) > _NEGLIGIBLE, coefs.T, 0.0)
+
+
+def lasso_least_squares(problem: Standardised, penalties: Floats) -> Floats:
+    """Least squares on the columns that the lasso keeps, less any that the others explain."""
+    supports, which = np.unique(lasso(problem, penalties) != 0, axis=0, return_inverse=True)
+    coefs = np.zeros(supports.shape)
+    for coef, support in zip(coefs, supports, strict=True):
+        if support.any():
+            factor, order, rank, _ = dpstrf(problem.gram[np.ix_(support, support)], tol=_COLLINEAR)
+            kept = np.flatnonzero(support)[order[:rank] - 1]
+            coef[kept] = cho_solve((factor[:rank, :rank], False), problem.correlations[kept])
+    return coefs[which.ravel()]
+
+
+def stepwise(problem: Standardised, steps: Floats) -> Floats:
+    """Each step adds the column that lowers the squared error most, while there is one."""
+    most, columns = int(steps.max()), len(problem.gram)
+    coefs = np.zeros((most + 1, columns))
+    # Gram-Schmidt: each new direction as a mix of columns, and its product with every column.
+    mixes, products = np.zeros((2, most, columns))
+    unexplained, residual = np.ones(columns), problem.correlations.copy()
+    for step in range(min(most, columns)):
+        gains = np.where(unexplained > _COLLINEAR, residual**2 / unexplained.clip(_COLLINEAR), 0)
+        best = int(gains.argmax())
+        if gains[best] <= _NEGLIGIBLE**2:
+            break
+        length, overlap = np.sqrt(unexplained[best]), products[:step, best]
+        mixes[step] = -overlap @ mixes[:step] / length
+        mixes[step, best] = 1 / length
+        products[step] = (problem.gram[best] - overlap @ products[:step]) / length
+        weight = residual[best] / length
+        coefs[step + 1 :] = coefs[step] + weight * mixes[step]
+        residual -= weight * products[step]
+        unexplained -= products[step] ** 2
+        unexplained[best] = 0
+    return coefs[steps.astype(np.intp)]
+
+
+def ridge(problem: Standardised, penalties: Floats) -> Floats:
+    variances, directions = _spectrum(problem)
+    coefs: Floats = (
+        problem.correlations @ directions / (variances + penalties[:, None]) @ directions.T
+    )
+    return coefs
+
+
+def ridge_gcv(problem: Standardised, penalties: Floats) -> tuple[Floats, Floats]:
+    """Each penalty's degrees of freedom, the intercept apart, and its GCV score.
+
+    Golub, Heath and Wahba (1979). The score is infinite where no residual freedom is left.
+    """
+    variances, directions = _spectrum(problem)
+    explained = (problem.correlations @ directions) ** 2 / variances
+    shrinkage = penalties[:, None] / (variances + penalties[:, None])
+    freedom = (1 - shrinkage).sum(1)
+    error = max(problem.target_variance - explained.sum(), 0) + shrinkage**2 @ explained
+    spare = problem.rows - 1 - freedom
+    score = error * (problem.target_scale * problem.rows / spare.clip(1)) ** 2
+    return freedom, np.where(spare >= 1, score, np.inf)
+
+
+def _spectrum(problem: Standardised) -> tuple[Floats, Floats]:
+    variances, directions = np.linalg.eigh(problem.gram)
+    real = variances > _COLLINEAR
+    return variances[real], directions[:, real]
+
+
+PATHS = {"lasso": lasso, "lasso_ls": lasso_least_squares, "stepwise": stepwise, "ridge": ridge}

@@ -1,0 +1,204 @@
+"""`CVCSearch`: a grid search that also says which candidates the data cannot tell apart."""
+
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping
+from itertools import product
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.exceptions import FitFailedWarning
+from sklearn.model_selection import ParameterGrid
+from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted
+
+from streamconf.errors import InputError, SettingsError
+from streamconf.selection.losses import Floats
+from streamconf.selection.paths_moments import Rows
+from streamconf.sklearn.folds import Folds
+from streamconf.sklearn.selector import Loss, Selector, require_room
+
+
+class CVCSearch(MetaEstimatorMixin, Selector):  # type: ignore[misc]
+    """Cross-validation with confidence over a grid of regressors.
+
+    >>> from sklearn.tree import DecisionTreeRegressor
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(300, 2))
+    >>> y = 3 * (X[:, 0] > 0) + 3 * (X[:, 1] > 0) + rng.normal(size=300)
+    >>> search = CVCSearch(
+    ...     DecisionTreeRegressor(random_state=0),
+    ...     {"max_depth": [1, 2, 3, 8]},
+    ...     complexity=lambda tree: tree.max_depth,
+    ... )
+    >>> search.fit(X, y).best_params_
+    {'max_depth': 2}
+
+    `estimator` is one regressor or a dict of them by name. `complexity` is a number for each
+    candidate, or a function of the unfitted candidate. `refit` is "simplest" (cvc.min) or "best"
+    (the CV winner); without `complexity` all are equally simple, so the two agree. A candidate
+    that fails in any fold is left out of the set, with a warning.
+
+    J. Lei, "Cross-Validation with Confidence", JASA 115 (2020).
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        param_grid: Any = None,
+        *,
+        complexity: Callable[[Any], float] | ArrayLike | None = None,
+        cv: Any = 5,
+        alpha: float = 0.05,
+        refit: str = "simplest",
+        loss: Loss = "squared_error",
+        n_jobs: int | None = None,
+        verbose: int = 0,
+        draws: int = 2_000,
+        seed: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.param_grid = param_grid
+        self.complexity = complexity
+        self.cv = cv
+        self.alpha = alpha
+        self.refit = refit
+        self.loss = loss
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+        self.draws = draws
+        self.seed = seed
+
+    def fit(
+        self, X: Any, y: Any, time: ArrayLike | None = None, *, groups: ArrayLike | None = None
+    ) -> Self:
+        """With `time`, later rows are predicted from earlier ones and may depend on them."""
+        (X,) = indexable(X)
+        y, folds = self._prepare(X, y, time, groups, ["simplest", "best"])
+        names, self.params_, models = self._candidates(folds)
+        complexities = self._complexities(models)
+        predictions = self._cross_predict(names, models, X, y, folds)
+
+        def predict(fold: int, candidates: slice) -> Floats:
+            return np.column_stack(predictions[fold][candidates])
+
+        self._test(y, folds, names, complexities, predict)
+        self._keep_held_out(folds, predict)
+        self.best_params_ = self.params_[self.best_index_]
+        self.best_estimator_ = _fit(models[self.best_index_], X, y, folds.order)
+        return self
+
+    def predict(self, X: Any) -> Any:
+        check_is_fitted(self, "best_estimator_")
+        return self.best_estimator_.predict(X)
+
+    @property
+    def n_features_in_(self) -> Any:
+        return self.best_estimator_.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self.best_estimator_.feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        inputs = [get_tags(model).input_tags for model in self._estimators().values()]
+        for name in ("sparse", "allow_nan", "pairwise"):
+            setattr(tags.input_tags, name, any(getattr(each, name) for each in inputs))
+        return tags
+
+    def _estimators(self) -> Mapping[str, Any]:
+        return self.estimator if isinstance(self.estimator, Mapping) else {"": self.estimator}
+
+    def _candidates(self, folds: Folds) -> tuple[list[str], list[dict[str, Any]], list[Any]]:
+        names, settings, models = [], [], []
+        try:
+            grid = ParameterGrid(self.param_grid or {})
+            require_room(len(grid) * len(self._estimators()), folds)
+            for (label, estimator), params in product(self._estimators().items(), grid):
+                models.append(clone(estimator).set_params(**clone(params, safe=False)))
+                parts = [str(label), *(f"{key}={_brief(value)}" for key, value in params.items())]
+                names.append(", ".join(filter(None, parts)) or type(estimator).__name__)
+                settings.append(params)
+        except (TypeError, ValueError) as error:
+            raise SettingsError(f"the candidates cannot be built: {error}") from None
+        counts = Counter(names)
+        unique = [name if counts[name] == 1 else f"{name} #{i}" for i, name in enumerate(names)]
+        return unique, settings, models
+
+    def _complexities(self, models: list[Any]) -> Floats:
+        if self.complexity is None:
+            return np.zeros(len(models))
+        given = self.complexity
+        values = np.asarray([given(model) for model in models] if callable(given) else given)
+        if (
+            values.shape != (len(models),)
+            or values.dtype.kind not in "iuf"
+            or any(values != values)
+        ):
+            raise SettingsError(f"complexity must give a number for each of {len(models)} models")
+        return values.astype(np.float64)
+
+    def _cross_predict(
+        self, names: list[str], models: list[Any], X: Any, y: Floats, folds: Folds
+    ) -> list[list[Floats]]:
+        """By fold, then by candidate. One that failed anywhere is NaN everywhere."""
+        outcomes = Parallel(n_jobs=self.n_jobs, verbose=self.verbose)(
+            delayed(_held_out)(model, X, y, train, test)
+            for train, test in zip(folds.trains, folds.tests, strict=True)
+            for model in models
+        )
+        by_fold = [outcomes[at : at + len(models)] for at in range(0, len(outcomes), len(models))]
+        self.failures_ = {
+            name: outcome
+            for fold in by_fold
+            for name, outcome in zip(names, fold, strict=True)
+            if isinstance(outcome, str)
+        }
+        if self.failures_:
+            name, reason = next(iter(self.failures_.items()))
+            message = f"{len(self.failures_)} of {len(names)} candidates failed. {name}: {reason}"
+            if len(self.failures_) == len(names):
+                raise AllFitsFailedError(message)
+            warnings.warn(message, FitFailedWarning, stacklevel=3)
+        return [
+            [
+                np.full(len(test), np.nan) if name in self.failures_ else outcome
+                for name, outcome in zip(names, fold, strict=True)
+            ]
+            for fold, test in zip(by_fold, folds.tests, strict=True)
+        ]
+
+
+class AllFitsFailedError(InputError, TypeError):
+    """No candidate took the data. scikit-learn's callers expect a ValueError or a TypeError."""
+
+
+def _held_out(model: Any, X: Any, y: Floats, train: Rows, test: Rows) -> Floats | str:
+    """The predictions, or why there are none."""
+    try:
+        predicted = _fit(model, X, y, train).predict(_take(model, X, test, train))
+        predictions = np.asarray(predicted, np.float64).reshape(len(test))
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return predictions if np.isfinite(predictions).all() else "a prediction is not finite"
+
+
+def _fit(model: Any, X: Any, y: Floats, rows: Rows) -> Any:
+    if get_tags(model).input_tags.pairwise:
+        rows = np.sort(rows)  # a kernel's columns come in the input's order at prediction
+    return clone(model).fit(_take(model, X, rows, rows), y[rows])
+
+
+def _take(model: Any, X: Any, rows: Rows, train: Rows) -> Any:
+    part = _safe_indexing(X, rows)
+    if get_tags(model).input_tags.pairwise:
+        return _safe_indexing(part, np.sort(train), axis=1)
+    return part
+
+
+def _brief(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else f"{' '.join(str(value).split()):.60}"
