@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Rejection,
     )
     from streamconf.selection.cvc import cvc
+    from streamconf.selection.gcv.select import gcv_select
     from streamconf.selection.rolling import RollingCVC
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "SnapshotError",
     "StreamconfError",
     "cvc",
+    "gcv_select",
 ]
 
 # Names load on first use, because importing numba takes longer than the rest of a start.
@@ -46,6 +48,7 @@ _HOMES = {
     "monitor.engine": ("Monitor",),
     "monitor.records": ("Alert", "IntervalRecord", "Label", "ModelSet", "Prediction", "Rejection"),
     "selection.cvc": ("cvc",),
+    "selection.gcv.select": ("gcv_select",),
     "selection.rolling": ("RollingCVC",),
 }
 

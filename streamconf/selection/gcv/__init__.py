@@ -1,0 +1,1 @@
+"""Leeb's selection of a least-squares model, and the prediction interval after it."""
