@@ -100,6 +100,13 @@ class Blocks:
             deficit[where] = np.sign(pairs).sum(2) / span
         return score, deficit
 
+    def recent_scores(self, models: Flags, pairs: Flags, span: int) -> Floats:
+        """Scores on the last `span` blocks for those of `pairs` in which one lost them all."""
+        routed = pairs & (series.differences(self.sums[:, -span:]).min(2) > 0)
+        if not routed.any():
+            return np.zeros(routed.shape)
+        return np.where(routed, self.part(np.ones_like(models), span).compare(models)[0], 0.0)
+
     def mean_losses(self, absent: Flags) -> Floats:
         """A younger model's is the best older one's, plus their difference on the rows shared."""
         means = np.full(len(self.ages), np.inf)
@@ -119,7 +126,9 @@ class Blocks:
         if not self.missing.any():
             return np.zeros((len(self.ages), len(self.ages)))
         usual = np.sort(self.sums[:, used] / self.rows[used])[:, used.sum() // 2]
-        worst = np.sort(self.peaks[:, used])[:, -min(1 + self._spikes(), used.sum())]
+        peaks = np.sort(self.peaks[:, used])
+        high = peaks[:, -min(1 + self._spikes(), used.sum())]
+        worst = np.minimum(peaks[:, -1], high + (high - usual))  # a spike is capped here too
         return handicaps(self.missing.sum(1) / self.rows.sum(), usual, worst)
 
     def _spikes(self) -> int:

@@ -79,8 +79,11 @@ def handicaps(shares: Floats, usual: Floats, worst: Floats) -> Floats:
 
 
 def charged_means(means: Floats, handicap: Floats, absent: Flags) -> Floats:
-    """Mean losses in which a missing row costs what it would in accusing the leader."""
-    charged: Floats = means + handicap[np.where(absent, np.inf, means).argmin()]
+    """Mean losses in which a missing row costs what it would in accusing the best other model."""
+    leaders = np.lexsort((means, absent))[:2]
+    models = np.arange(len(means))
+    best_other = np.where(models == leaders[0], leaders[-1], leaders[0])
+    charged: Floats = means + handicap[best_other, models]
     return charged
 
 

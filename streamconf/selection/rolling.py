@@ -22,9 +22,9 @@ from streamconf.selection.losses import (
 
 MOST_MODELS = 200
 SMALLEST_WINDOW, LARGEST_WINDOW = 20, 1_000_000
-_DRAWS = 2_000
+_DRAWS = 1_000
 _TESTS_PER_WINDOW = 20
-_STRICTNESS = 1_000  # the test is repeated without end, so leaving takes alpha over this
+_STRICTNESS = 5_000  # the test is repeated without end, so leaving takes alpha over this
 _RETURN_SCORE = 1.5
 _RETURN_DEFICIT = 0.1  # losing 55 blocks in 100
 
@@ -53,6 +53,7 @@ class RollingCVC:
         self._block_length = -(-self.window // series.BLOCKS)
         self._span = round(self.window / self._block_length)
         self._step = round(self._span / _TESTS_PER_WINDOW)
+        self._quarter = max(self._span // 4, series.FEWEST_BLOCKS)
         self._blocks = Blocks.empty(len(self._names))
         self._buffer = np.empty((self._step * self._block_length, len(self._names)))
         self._buffered = 0
@@ -164,7 +165,7 @@ class RollingCVC:
         return type(self).restore, (self.snapshot(),)
 
     def _seasoned(self) -> Flags:
-        return self._blocks.ages >= max(self._span // 4, series.FEWEST_BLOCKS)
+        return self._blocks.ages >= self._quarter
 
     def _test(self) -> None:
         seasoned = self._seasoned()
@@ -175,8 +176,11 @@ class RollingCVC:
         self._note_absences(seasoned)
         tested = seasoned & ~self._is_absent
         score, deficit = self._blocks.compare(tested)
-        worst = score.max(1)
         limit = series.critical_score(self.alpha / _STRICTNESS, int(np.count_nonzero(tested)))
+        # Over the whole window a sudden collapse is slow to show, as it raises the variance too.
+        suspects = (score > 0) & (score.max(1, keepdims=True) <= limit)
+        recent = self._blocks.recent_scores(tested, suspects, self._quarter)
+        worst = np.maximum(score, recent).max(1)
         # A burst of large losses weakens every score, which is no reason to take a model back.
         trails = ((score > 0) & (deficit > _RETURN_DEFICIT)).any(1)
         returns = (worst < _RETURN_SCORE) & ~trails

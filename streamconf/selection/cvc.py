@@ -1,0 +1,148 @@
+"""`cvc`: cross-validation with confidence, from a table of held-out losses."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from streamconf.errors import InputError, SettingsError
+from streamconf.selection import independent, series
+from streamconf.selection.losses import (
+    Floats,
+    as_numbers,
+    charged_means,
+    checked_alpha,
+    checked_names,
+    fill_missing,
+    handicaps,
+    is_complete,
+    too_absent,
+    whole_number,
+)
+from streamconf.selection.result import CVCResult
+
+FEWEST_ROWS = 10
+MOST_MODELS, MOST_MODELS_IN_TIME = 2_000, 300
+_MOST_NORMALS = 20_000_000
+
+
+def cvc(
+    losses: ArrayLike,
+    alpha: float = 0.05,
+    folds: ArrayLike | None = None,
+    seed: int = 0,
+    *,
+    time_ordered: bool = False,
+    names: Iterable[str] | None = None,
+    complexities: ArrayLike | None = None,
+    draws: int = 10_000,
+    screen: bool = True,
+) -> CVCResult:
+    """The models that held-out losses (rows by models) do not show to be worse than another.
+
+    >>> errors = np.random.default_rng(0).normal(size=(500, 3)) * [1.5, 1, 1]
+    >>> cvc(errors**2).members.tolist()
+    [1, 2]
+
+    `folds` gives each row's fold in V-fold cross-validation. With `time_ordered`, rows may depend
+    on their neighbours. `screen` leaves far worse rivals out of a model's test, which adds power.
+    NaN or an infinity stands for a missing prediction.
+
+    J. Lei, "Cross-Validation with Confidence", JASA 115 (2020).
+    """
+    table = as_numbers(losses)
+    most = MOST_MODELS_IN_TIME if time_ordered else MOST_MODELS
+    if table.ndim != 2 or not 1 <= table.shape[1] <= most:
+        raise InputError(
+            f"losses must have one row per observation and 1 to {most:,} columns, one per model, "
+            f"but the shape given is {table.shape}"
+        )
+    models = table.shape[1]
+    alpha, seed = checked_alpha(alpha), whole_number("seed", seed, 0, 2**63 - 1)
+    draws = whole_number("draws", draws, 100, _MOST_NORMALS // max(models, series.BLOCKS))
+    names = _names(names, getattr(losses, "columns", range(models)))
+    complexities = _complexities(complexities, models)
+    fold_of_row = _fold_numbers(folds, len(table))
+
+    missing = np.zeros(models, np.intp)
+    if len(table) and not is_complete(table):
+        table, gaps = fill_missing(table)
+        answered = ~gaps.all(1)
+        table, fold_of_row, missing = table[answered], fold_of_row[answered], gaps[answered].sum(0)
+    if len(table) < FEWEST_ROWS:
+        raise InputError(
+            f"too few rows: the test needs {FEWEST_ROWS} with a loss, and there are {len(table)}"
+        )
+    means, handicap = np.einsum("ij->j", table) / len(table), np.zeros((models, models))
+    absent = too_absent(missing / len(table), len(table))
+    if missing.any():
+        handicap = handicaps(missing / len(table), means, table.max(0))
+        means = np.where(missing < len(table), charged_means(means, handicap, absent), np.inf)
+    if absent.any():
+        table, handicap = table[:, ~absent], handicap[~absent][:, ~absent]
+
+    cutoff = series.screening_score(alpha, table.shape[1]) if screen else -np.inf
+    pvalues = np.zeros(models)
+    if time_ordered:
+        pvalues[~absent] = _in_time(table, handicap, cutoff, series.shared_normals(seed, draws))
+    else:
+        normals = np.random.default_rng(seed).standard_normal((draws, table.shape[1]))
+        pvalues[~absent] = independent.pvalues(
+            *_by_fold(table, fold_of_row), handicap, cutoff, normals
+        )
+    # Means that are equal to the last digit can hide a difference that the test has seen.
+    winner = int(np.lexsort((-pvalues, means, absent))[0])
+    return CVCResult(names, pvalues, means, missing, complexities, winner, alpha, len(table))
+
+
+def _in_time(table: Floats, handicap: Floats, cutoff: float, normals: Floats) -> Floats:
+    count = min(series.BLOCKS, len(table))
+    edges = np.arange(count + 1) * len(table) // count
+    sums = np.add.reduceat(table - table.min(1, keepdims=True), edges[:-1])
+    # Blocks differ in length by a row, which must add no variance and shift no mean.
+    lengths = np.diff(edges)[:, None]
+    means = sums.sum(0) / len(table)
+    pairs = series.differences((means + (sums - lengths * means) / lengths.mean()).T)
+    score = series.scores(pairs, handicap)
+    return series.pvalues(score, pairs, score > cutoff, normals)
+
+
+def _by_fold(table: Floats, fold_of_row: NDArray[np.intp]) -> tuple[Floats, NDArray[np.intp]]:
+    """The rows grouped by fold, and where each group starts and ends."""
+    edges = np.unique(np.append(0, np.bincount(fold_of_row).cumsum()))
+    if 2 * (len(edges) - 1) > len(table):
+        raise InputError(
+            f"too few rows: {len(edges) - 1:,} folds need two each on average, "
+            f"and there are {len(table):,}"
+        )
+    is_grouped = (np.diff(fold_of_row) >= 0).all()
+    return table if is_grouped else table[np.argsort(fold_of_row, kind="stable")], edges
+
+
+def _fold_numbers(folds: ArrayLike | None, rows: int) -> NDArray[np.intp]:
+    if folds is None:
+        return np.zeros(rows, np.intp)
+    try:
+        labels = np.asarray(folds)
+        if labels.shape == (rows,):
+            return np.unique(labels, return_inverse=True)[1]
+    except (TypeError, ValueError):
+        pass  # ragged, or of kinds that cannot be sorted
+    raise InputError(f"folds must hold one label for each of the {rows:,} rows, all of one kind")
+
+
+def _names(names: Iterable[str] | None, columns: Iterable[object]) -> list[str]:
+    default = [str(column) for column in columns]
+    names = default if names is None else checked_names(names, MOST_MODELS)
+    if len(names) != len(default):
+        raise SettingsError(f"there are {len(names)} names for {len(default)} models")
+    return names
+
+
+def _complexities(given: ArrayLike | None, models: int) -> Floats | None:
+    if given is None:
+        return None
+    values = np.asarray(given)
+    if values.shape != (models,) or values.dtype.kind not in "iuf" or np.isnan(values).any():
+        raise SettingsError(f"complexities must be {models} numbers, one per model")
+    return values.astype(np.float64)
