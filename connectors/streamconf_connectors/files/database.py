@@ -53,6 +53,11 @@ def identifier(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
+def json_pointer(name: str) -> str:
+    """SQL for the path to one field of a JSON object."""
+    return literal("/" + name.replace("~", "~0").replace("/", "~1"))
+
+
 def file_literal(path: Path) -> str:
     """A path that DuckDB's readers take as one local file, never as a pattern or a URL."""
     return literal(glob.escape(str(path.resolve())))

@@ -1,6 +1,7 @@
 """Finding the columns that the user named."""
 
 import csv
+import io
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ class Header(NamedTuple):
     line: int
     separator: str
     names: list[str]
+    below: str = ""
+    """What has been read past it."""
 
 
 def read_header(text: TextIO, wanted: Sequence[str]) -> Header:
@@ -41,6 +44,26 @@ def read_header(text: TextIO, wanted: Sequence[str]) -> Header:
     if "\0" in "".join(best.names):
         raise InputError("the file is not UTF-8 text: save it as CSV, or give --encoding utf-16")
     return best
+
+
+def read_widest_header(text: TextIO, wanted: Sequence[str]) -> Header:
+    """Of the lines that name all the wanted columns, that with the most words.
+
+    Few columns are named when all are needed, and a title may well have their names in it.
+    """
+    lines = [text.readline(MAX_LINE_BYTES) for _ in range(MAX_HEADER_LINE)]
+    best = read_header(io.StringIO("".join(lines)), wanted)
+    sought = set(map(_loosely, wanted))
+    for number, line in enumerate(lines, 1):
+        for separator in SEPARATORS:
+            names = _split(line, separator)
+            if sought <= set(map(_loosely, names)) and _words(names) > _words(best.names):
+                best = Header(number, separator, names)
+    return best._replace(below="".join(lines[best.line :]))
+
+
+def _words(names: Sequence[str]) -> int:
+    return sum(any(map(str.isalpha, name)) for name in names)
 
 
 def find_column(name: str, names: Sequence[str]) -> int:

@@ -4,6 +4,7 @@ import gzip
 import shutil
 import zlib
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import TextIO
 
@@ -15,50 +16,69 @@ from streamconf_connectors.files.database import (
     file_literal,
     first_line,
     identifier,
+    json_pointer,
     literal,
+    one_row,
 )
-from streamconf_connectors.files.header import MAX_LINE_BYTES, find_column, read_header
+from streamconf_connectors.files.header import (
+    MAX_LINE_BYTES,
+    find_column,
+    read_header,
+    read_widest_header,
+)
 from streamconf_connectors.files.table import Column, Table
 
+MAX_COLUMNS = 2_500
 _PARQUET_SUFFIXES = {".parquet", ".pq"}
 _JSON_SUFFIXES = {".jsonl", ".ndjson", ".json"}
 _MAX_ORIGINAL_LENGTH = 10_000
 
 
 def read_table(
-    database: Database, path: Path, wanted: Sequence[str], scratch: Path, encoding: str | None
+    database: Database,
+    path: Path,
+    wanted: Sequence[str],
+    scratch: Path,
+    encoding: str | None,
+    others: bool = False,
 ) -> Table:
-    """Load the wanted columns of a file, whose suffix gives its format. The default is CSV."""
+    """Load the wanted columns of a file, whose suffix gives its format. The default is CSV.
+
+    With `others`, every other column that has a name comes too.
+    """
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     copy = scratch / "input"
     database.execute("CREATE TABLE malformed (line BIGINT, detail VARCHAR, original VARCHAR)")
     try:
         if suffix in _PARQUET_SUFFIXES:
-            return _read_parquet(database, path, wanted)
+            return _read_parquet(database, path, wanted, others)
         with _open_text(path, encoding) as text:
             read = _read_json_lines if suffix in _JSON_SUFFIXES else _read_csv
-            return read(database, text, wanted, copy)
+            return read(database, text, wanted, others, copy)
     except (duckdb.Error, EOFError, UnicodeError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"cannot read {path}: {first_line(error)}") from None
     finally:
         copy.unlink(missing_ok=True)
 
 
-def _read_parquet(database: Database, path: Path, wanted: Sequence[str]) -> Table:
+def _read_parquet(database: Database, path: Path, wanted: Sequence[str], others: bool) -> Table:
     scan = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
     names, types, *_ = zip(*database.execute(f"DESCRIBE FROM {scan}").fetchall(), strict=True)
-    columns = _columns(wanted, names, types)
+    columns = _columns(wanted, others, names, types)
     cells = {f"{identifier(each.name)} AS {each.sql}" for each in columns.values()}
     database.execute(f"CREATE TABLE source AS SELECT {', '.join(cells)} FROM {scan}")
-    return Table(database, columns)
+    strings = (each.sql for each in columns.values() if each.type.startswith(("VARCHAR", "ENUM")))
+    return Table(database, columns, strings=frozenset(strings))
 
 
-def _read_csv(database: Database, text: TextIO, wanted: Sequence[str], copy: Path) -> Table:
-    header = read_header(text, wanted)
-    columns = _columns(wanted, header.names)
+def _read_csv(
+    database: Database, text: TextIO, wanted: Sequence[str], others: bool, copy: Path
+) -> Table:
+    header = (read_widest_header if others else read_header)(text, wanted)
+    columns = _columns(wanted, others, header.names)
     fields = [f"c{index}" for index in range(len(header.names))]
     has_content = " OR ".join(f"ltrim({field}) <> ''" for field in fields)
-    scan = _scan(text, copy, fields, header.separator, quote='"')
+    scan = _scan(text, copy, fields, header.separator, quote='"', start=header.below)
     database.execute(f"""
         CREATE TABLE source AS SELECT {", ".join({each.sql for each in columns.values()})}
         FROM {scan}
@@ -68,7 +88,9 @@ def _read_csv(database: Database, text: TextIO, wanted: Sequence[str], copy: Pat
     return Table(database, columns, header.separator)
 
 
-def _read_json_lines(database: Database, text: TextIO, wanted: Sequence[str], copy: Path) -> Table:
+def _read_json_lines(
+    database: Database, text: TextIO, wanted: Sequence[str], others: bool, copy: Path
+) -> Table:
     # DuckDB's JSON reader can skip a bad line, but cannot say which it was or what it held.
     database.execute(f"""
         CREATE TABLE lines AS SELECT *, CASE WHEN json_valid(text) THEN
@@ -80,25 +102,42 @@ def _read_json_lines(database: Database, text: TextIO, wanted: Sequence[str], co
     found = database.execute("SELECT DISTINCT unnest(names) FROM lines ORDER BY 1").fetchall()
     if not found:
         raise InputError("the file is not JSON Lines: no line holds one whole JSON object")
-    columns = _columns(wanted, [name for (name,) in found])
+    columns = _columns(wanted, others, [name for (name,) in found])
     names = {column.sql: column.name for column in columns.values()}
-    pointers = [
-        literal("/" + name.replace("~", "~0").replace("/", "~1")) for name in names.values()
-    ]
+    pointers = ", ".join(map(json_pointer, names.values()))
+    strings = _json_strings(database, list(names), pointers) if others else frozenset()
     database.execute(f"""
         CREATE TABLE source AS
         SELECT {", ".join(f"cells[{index}] AS {sql}" for index, sql in enumerate(names, 1))}
-        FROM (SELECT json_extract_string(text, [{", ".join(pointers)}]) AS cells
+        FROM (SELECT json_extract_string(text, [{pointers}]) AS cells
               FROM lines WHERE names IS NOT NULL);
         DROP TABLE lines
     """)
-    return Table(database, columns)
+    return Table(database, columns, strings=strings)
+
+
+def _json_strings(database: Database, fields: Sequence[str], pointers: str) -> frozenset[str]:
+    """The fields that have more strings than numbers."""
+    leads = (
+        f"count_if(types[{index}] = 'VARCHAR') > count_if(types[{index}] SIMILAR TO '.*INT|DOUBLE')"
+        for index in range(1, len(fields) + 1)
+    )
+    types = f"SELECT json_type(text, [{pointers}]) AS types FROM lines WHERE names IS NOT NULL"
+    return frozenset(
+        compress(fields, one_row(database, f"SELECT {', '.join(leads)} FROM ({types})"))
+    )
 
 
 def _columns(
-    wanted: Sequence[str], names: Sequence[str], types: Sequence[str] = ()
+    wanted: Sequence[str], others: bool, names: Sequence[str], types: Sequence[str] = ()
 ) -> dict[str, Column]:
     positions = {name: find_column(name, names) for name in wanted}
+    if others:
+        if len(names) > MAX_COLUMNS:
+            raise InputError(f"the file has {len(names):,} columns; the limit is {MAX_COLUMNS:,}")
+        taken, plain = set(positions.values()), [name.strip() for name in names]
+        rest = (name for index, name in enumerate(plain) if name and index not in taken)
+        positions |= {name: find_column(name, plain) for name in rest}
     return {
         name: Column(names[index], f"c{index}", types[index] if types else "VARCHAR")
         for name, index in positions.items()
@@ -114,12 +153,15 @@ def _open_text(path: Path, encoding: str | None) -> TextIO:
         raise SettingsError(f"--encoding {encoding!r} is not a known text encoding") from None
 
 
-def _scan(text: TextIO, copy: Path, fields: Sequence[str], separator: str, quote: str) -> str:
-    """SQL that reads the rest of `text`.
+def _scan(
+    text: TextIO, copy: Path, fields: Sequence[str], separator: str, quote: str, start: str = ""
+) -> str:
+    """SQL that reads `start` and the rest of `text`.
 
     It reads a plain copy: DuckDB takes mixed line ends only in a mode that hides surplus fields.
     """
     with copy.open("w", encoding="utf-8", errors="surrogateescape", newline="\n") as plain:
+        plain.write(start)
         shutil.copyfileobj(text, plain)
     types = ", ".join(f"{field}: 'VARCHAR'" for field in fields)
     return f"""read_csv({file_literal(copy)}, columns = {{{types}}}, delim = {literal(separator)},

@@ -38,6 +38,8 @@ class Table:
     """By the name that was asked for."""
     separator: str | None = None
     """Set for CSV only."""
+    strings: frozenset[str] = frozenset()
+    """Of a table read with `others`: the columns that the file itself marks as text, by `sql`."""
 
     def text(self, name: str) -> str:
         """SQL for a column as text. In CSV, padding and the form of accents mean nothing."""

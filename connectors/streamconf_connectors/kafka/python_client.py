@@ -100,6 +100,12 @@ class PythonCluster:
         found = self._ask("list_partition_offsets", specs, isolation)
         return {Partition(*each): answer.offset for each, answer in found.items()}
 
+    def offsets_at(self, partitions: Iterable[Partition], time: int) -> dict[Partition, int]:
+        # Negative times are the protocol's codes for the edges.
+        specs = {kafka.TopicPartition(*each): max(time, 0) for each in partitions}
+        found = self._ask("list_partition_offsets", specs).items()
+        return {Partition(*each): answer.offset for each, answer in found if answer.offset >= 0}
+
     def has_committed(self, group: str, partition: Partition) -> bool:
         return partition in self._ask("list_group_offsets", group)[group]
 
