@@ -2,6 +2,8 @@
 
 import re
 import shlex
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import pytest
@@ -48,7 +50,6 @@ g,k,10,,1,
     [
         ("--key shop", "no column is named 'shop'. The file has: 't', 'p', 'y'"),
         ("--confidence-level 90", "between 0 and 1"),
-        ("--prediction t", "one --prediction"),
         ("--delay 1h", "--delay needs --time"),
         ("--time t --delay 100d", "longer than --max-wait"),
         ("--time t --delay 1h --label-time t", "not both"),
@@ -112,7 +113,14 @@ def test_demo(command):
     assert len(rows) == 51_670
     assert 0.89 < coverage < 0.92
     assert run.column("basis").count("warming_up") < 0.005 * len(rows)
-    assert f"On target: {coverage:.1%} covered" in run.printed
+    assert re.search(f"On target[^:]*: {coverage:.1%} covered", run.printed)
+    reigns = [(model, next(own)["time"]) for model, own in groupby(rows, itemgetter("model"))]
+    assert [(model, start[:7]) for model, start in reigns] == [
+        ("dep_delay", "2013-02"),
+        ("linear", "2013-02"),
+        ("dep_delay", "2013-03"),
+    ]
+    assert "linear took over from dep_delay" in run.printed
     assert FLIGHTS.stat().st_size < 1_000_000
     assert len(run.report) < 400_000
     assert not re.search(r'(src|href)="[^#]', run.report)

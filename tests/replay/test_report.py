@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from streamconf import Monitor
-from streamconf.monitor.records import Alert
+from streamconf.monitor.records import Alert, ModelSet
+from streamconf.monitor.settings import MAX_MODEL_NAME, MAX_MODELS
 from streamconf_connectors.report.alerts import TITLES
 from streamconf_connectors.report.axes import position_axis, value_axis, without_outliers
 
@@ -29,6 +30,10 @@ def alert(kind, state, key):
     return Alert(kind, state, key, None, None, 9, 0.5, 0.9, "both")
 
 
+def switch(old, new):
+    return ModelSet(None, None, new, new, old, new[0], old[0], {}, {})
+
+
 def test_alerts_are_marked_where_they_fired(replay, announce):
     changes = [
         (250, alert("under_coverage", "firing", None)),
@@ -46,20 +51,26 @@ def test_alerts_are_marked_where_they_fired(replay, announce):
     assert last_span("strip error_growth") == (300, 1_000)
 
 
-def test_size_is_bounded_with_many_long_keys_and_many_alerts(replay, announce):
+def test_size_is_bounded_with_the_most_of_everything(replay, announce):
     # No character takes more room than one that is spelled as a ten-character escape.
     keys = [f"{index:04}" + "\U000e0001" * 508 for index in range(1_000)]
-    announce(
-        [
-            (2 * row + (state == "resolved"), alert(kind, state, key))
-            for row in range(len(keys))
-            for kind in TITLES
-            for key, state in ((None, "firing"), (None, "resolved"), (keys[row], "firing"))
-        ]
-    )
-    run = replay("k,p,y\n" + "".join(f"{key},0,1\n" for key in keys), "--key k")
+    models = ["p", *(f"{n:02}".ljust(MAX_MODEL_NAME, "\U000e0001") for n in range(MAX_MODELS - 1))]
+    alerts = [
+        (2 * row + (state == "resolved"), alert(kind, state, key))
+        for row in range(len(keys))
+        for kind in TITLES
+        for key, state in ((None, "firing"), (None, "resolved"), (keys[row], "firing"))
+    ]
+    halves = [tuple(models[:20:2]), tuple(models[1:20:2])]
+    announce(alerts + [(2 * row, switch(*halves[:: (-1) ** row])) for row in range(len(keys))])
+    # Each row has another model's prediction, so that the one that serves keeps changing.
+    rows = [f"{key},1,{',' * (n % 100)}0{',' * (99 - n % 100)}" for n, key in enumerate(keys)]
+    log = "\n".join([f"k,y,{','.join(models)}", *rows])
+    run = replay(log, "--key k", *(f"--prediction={name}" for name in models[1:]))
+    assert "The champion changed 1,000 times" in run.report
+    assert "Only 20 are drawn" in run.report
     assert "4,000 alerts still firing" in run.printed
-    assert len(run.printed) < 50_000
+    assert len(run.printed) < 60_000
     assert "10,000 alerts, of which 200 are listed" in run.report
     assert "1,000 keys, of which 500 are listed" in run.report
     assert (run.out / "report.html").stat().st_size < 5_000_000

@@ -7,8 +7,10 @@ from streamconf_connectors.replay.job import ReplayJob
 FLIGHTS = Path(__file__).with_name("flights.csv.gz")
 INTRODUCTION = """\
 Flights from New York, February and March 2013 (nycflights13, CC0).
-At take-off, the departure delay serves as a prediction of the arrival delay, in
-minutes. The true value comes hours later. Each route gets its own intervals.
+Two models predict the arrival delay at take-off, in minutes. The first champion,
+dep_delay, just repeats the departure delay. The challenger, linear, was fitted
+on January. It takes over in February, and loses its place again in mid-March.
+Labels come hours after their predictions. Each route gets its own intervals.
 """
 
 
@@ -16,7 +18,7 @@ def demo_job(out: Path) -> ReplayJob:
     return ReplayJob(
         file=FLIGHTS,
         out=out,
-        predictions=("dep_delay",),
+        predictions=("dep_delay", "linear"),
         actual="arr_delay",
         keys=("origin", "dest"),
         time="time",

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import msgspec
 
 from streamconf.monitor.records import Alert
-from streamconf.times import LATEST_TIME
-from streamconf_connectors.files.database import Database, file_literal
+from streamconf_connectors.files.database import Database
+from streamconf_connectors.replay.notices import notices_in
 
 MILD_ALERT = "over_coverage"
 MOST_EPISODES = 200
@@ -31,12 +31,10 @@ class AlertCount(NamedTuple):
 
 
 def create_episodes(database: Database, alerts: Path, has_time: bool) -> None:
-    time = f"coalesce(epoch_ms((json ->> 'time')::TIMESTAMP), {LATEST_TIME})"
     database.execute(f"""
         CREATE TABLE alerts AS
-            SELECT json ->> 'alert' AS alert, json ->> 'key' AS key, json ->> 'state' AS state,
-                (json ->> 'row')::BIGINT AS row, {time if has_time else "row"} AS position, json
-            FROM read_ndjson_objects({file_literal(alerts)});
+            SELECT json ->> 'alert' AS alert, json ->> 'state' AS state, *
+            FROM {notices_in(alerts, has_time)};
         CREATE TABLE episodes AS
             SELECT rowid AS ordinal, alert, key, json AS fired, row AS fired_row,
                 position AS fired_at, lead(json) OVER same AS ended,

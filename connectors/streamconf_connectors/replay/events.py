@@ -41,14 +41,15 @@ def run_events(
 ) -> Iterator[float]:
     """Make `intervals`, add to `rejected` and write notices to `folder`. Yields the share done."""
     (count,) = one_row(database, "SELECT count(*) FROM events")
-    for start in range(0, count, CHUNK_EVENTS):
-        chunk = f"(FROM events WHERE rowid >= {start} AND rowid < {start + CHUNK_EVENTS})"
+    size = CHUNK_EVENTS // len(job.predictions)  # an event takes memory for each model
+    for start in range(0, count, size):
+        chunk = f"(FROM events WHERE rowid >= {start} AND rowid < {start + size})"
         batch = _read_batch(database, job, chunk)
         outcomes = monitor.process_batch(batch)
-        _store(database, chunk, outcomes, is_first=start == 0)
+        _store(database, job, chunk, outcomes, is_first=start == 0)
         rows = batch.events["id"]["low"]
         append_notices(folder, [(int(rows[index]), each) for index, each in outcomes.notices])
-        yield min(1, (start + CHUNK_EVENTS) / count)
+        yield min(1, (start + size) / count)
     database.execute("""
         UPDATE intervals SET actual = NULL WHERE row IN (SELECT row FROM rejected WHERE is_label);
         DROP TABLE events
@@ -56,21 +57,23 @@ def run_events(
 
 
 def _read_batch(database: Database, job: ReplayJob, chunk: str) -> Batch:
-    numbers = (f"coalesce({name}, 0) AS {name}" for name in (*job.forecast_columns, "actual"))
+    numbers = (f"coalesce({name}, 'nan') AS {name}" for name in (*job.forecast_columns, "actual"))
     columns = database.execute(f"""
         SELECT row, is_label, fault, coalesce(time, {NO_TIME}) AS time,
             coalesce(key_code, 0) AS key_code, {", ".join(numbers)} FROM {chunk}
     """).fetchnumpy()
     # Only this chunk's keys become Python objects, however many the file has.
     codes, keys = zip(*_keys_in(database, chunk), strict=True)
-    events, forecasts, _ = batch = empty_batch(len(columns["row"]), keys)
+    batch = empty_batch(len(columns["row"]), keys, job.predictions)
+    events = batch.events
     events["id"]["low"], events["key"] = columns["row"], np.searchsorted(codes, columns["key_code"])
     events["is_prediction"], events["has_actual"] = ~columns["is_label"], columns["is_label"]
     for name in ("time", "actual", "fault"):
         events[name] = columns[name]
-    forecasts["low"] = forecasts["high"] = columns["prediction"]
-    for name in job.forecast_columns:
-        forecasts[name] = columns[name]
+    for forecasts, prediction in zip(batch.forecasts.T, job.prediction_columns, strict=True):
+        forecasts["prediction"] = forecasts["low"] = forecasts["high"] = columns[prediction]
+        for name in job.uncertainty_columns:
+            forecasts[name] = columns[name]
     return batch
 
 
@@ -81,15 +84,18 @@ def _keys_in(database: Database, chunk: str) -> list[tuple[int, str | None]]:
     """).fetchall()
 
 
-def _store(database: Database, chunk: str, outcomes: Outcomes, is_first: bool) -> None:
+def _store(
+    database: Database, job: ReplayJob, chunk: str, outcomes: Outcomes, is_first: bool
+) -> None:
     statuses = outcomes.events["status"]
-    answers = {"status": statuses}
+    answers = {"status": statuses, "model": outcomes.events["model"]}
     for name in ("lower", "upper", "basis"):
         answers |= {f"{name}_{i}": each for i, each in enumerate(getattr(outcomes, name).T)}
     database.register("answers", {name: each.copy() for name, each in answers.items()})
     database.execute(f"""
         {"CREATE TABLE intervals AS" if is_first else "INSERT INTO intervals"}
-        SELECT row, id, key, time, prediction, actual, answers.* EXCLUDE (status)
+        SELECT row, id, key, time, actual, answers.* EXCLUDE (status),
+            {job.for_served_model(list(job.prediction_columns))} AS prediction
         FROM {chunk} POSITIONAL JOIN answers WHERE status = 0 AND NOT is_label
     """)
     if statuses.any():

@@ -1,10 +1,11 @@
 """What to replay, and how."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamconf.errors import InputError, SettingsError
-from streamconf.monitor.settings import MonitorSettings
+from streamconf.monitor.settings import MAX_MODEL_NAME, MAX_MODELS, MonitorSettings
 from streamconf.settings import duration_millis
 from streamconf_connectors.files.numbers import DECIMAL_MARKS
 
@@ -31,8 +32,7 @@ class ReplayJob:
     settings: MonitorSettings = field(default_factory=MonitorSettings)
 
     def __post_init__(self) -> None:
-        if len(self.predictions) != 1:
-            raise SettingsError("give one --prediction: comparing models is not supported yet")
+        self._require_models()
         if self.label_time and self.delay:
             raise SettingsError("give --label-time or --delay, not both")
         for flag in ("label_time", "delay", "time_format"):
@@ -48,20 +48,52 @@ class ReplayJob:
         if not self.file.exists() or self.file.is_dir():
             raise InputError(f"there is no file {self.file}")
 
+    def _require_models(self) -> None:
+        if not 1 <= len(self.predictions) <= MAX_MODELS:
+            raise SettingsError(f"give --prediction from 1 to {MAX_MODELS} times")
+        for name in self.predictions:
+            if not 1 <= len(name) <= MAX_MODEL_NAME:
+                raise SettingsError(
+                    f"--prediction {name!r:.60} must have 1 to {MAX_MODEL_NAME} characters"
+                )
+            if self.predictions.count(name) > 1:
+                raise SettingsError(f"--prediction {name!r} is given twice")
+        named = [("--complexity", name) for name in self.settings.complexity]
+        if self.settings.pin is not None:
+            named.append(("--pin", self.settings.pin))
+        for flag, name in named:
+            if name not in self.predictions:
+                known = ", ".join(map(repr, self.predictions))
+                raise SettingsError(f"{flag} names {name!r}, which is no --prediction: {known}")
+
     @property
-    def model(self) -> str:
-        return self.predictions[0]
+    def compares_models(self) -> bool:
+        return len(self.predictions) > 1
+
+    def for_served_model(self, choices: Sequence[str]) -> str:
+        """SQL that picks, from an expression for each model, by the column `model`."""
+        cases = (f"WHEN {index} THEN {sql}" for index, sql in enumerate(choices))
+        return f"CASE model {' '.join(cases)} END" if self.compares_models else choices[0]
 
     @property
     def delay_millis(self) -> int:
         return 0 if self.delay is None else duration_millis("--delay", self.delay)
 
     @property
-    def forecast_columns(self) -> dict[str, str]:
-        """The column for each field of the engine's forecast that the file supplies."""
+    def prediction_columns(self) -> dict[str, str]:
+        """Each model's column, by its name in the database."""
+        return {f"prediction_{index}": name for index, name in enumerate(self.predictions)}
+
+    @property
+    def uncertainty_columns(self) -> dict[str, str]:
+        """The column for each other field of the engine's forecast. All models share them."""
         low, high = self.quantiles or (None, None)
-        columns = {"prediction": self.model, "low": low, "high": high, "scale": self.scale}
+        columns = {"low": low, "high": high, "scale": self.scale}
         return {name: column for name, column in columns.items() if column is not None}
+
+    @property
+    def forecast_columns(self) -> dict[str, str]:
+        return self.prediction_columns | self.uncertainty_columns
 
     @property
     def number_columns(self) -> list[str]:

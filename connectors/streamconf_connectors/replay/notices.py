@@ -1,14 +1,16 @@
-"""Writing the engine's notices as they come, so that none is kept in memory."""
+"""Writing the engine's notices as they come, so that none is kept in memory, and reading them."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from streamconf.monitor.records import Alert, Notice
-from streamconf_connectors.replay.outputs import ALERTS
+from streamconf.monitor.records import Alert, ModelSet, Notice
+from streamconf.times import LATEST_TIME
+from streamconf_connectors.files.database import file_literal
+from streamconf_connectors.replay.outputs import ALERTS, MODEL_SETS
 
-_FILES = {Alert: ALERTS}
+_FILES = {Alert: ALERTS, ModelSet: MODEL_SETS}
 
 
 def append_notices(folder: Path, notices: Sequence[tuple[int, Notice]]) -> None:
@@ -20,3 +22,12 @@ def append_notices(folder: Path, notices: Sequence[tuple[int, Notice]]) -> None:
                 for row, notice in notices
                 if isinstance(notice, kind)
             )
+
+
+def notices_in(path: Path, has_time: bool) -> str:
+    """SQL for a file's notices. `position` is the time in epoch milliseconds, or else the row."""
+    time = f"coalesce(epoch_ms((json ->> 'time')::TIMESTAMP), {LATEST_TIME})"
+    return f"""(
+        SELECT json ->> 'key' AS key, (json ->> 'row')::BIGINT AS row,
+            {time if has_time else "row"} AS position, json
+        FROM read_ndjson_objects({file_literal(path)}))"""

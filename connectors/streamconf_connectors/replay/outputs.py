@@ -22,7 +22,7 @@ def write_intervals(database: Database, job: ReplayJob, path: Path) -> None:
         "id": text("id") if job.id else "row",
         "key": text("key"),
         "time": _iso_time(database),
-        "model": text(literal(job.model)),
+        "model": job.for_served_model([text(literal(name)) for name in job.predictions]),
         "prediction": "prediction",
         "lower": "lower_0",
         "upper": "upper_0",

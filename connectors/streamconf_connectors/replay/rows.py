@@ -37,6 +37,11 @@ def create_rows(table: Table, job: ReplayJob) -> None:
         _reject_repeated_ids(table)
 
 
+def is_usable(number: str) -> str:
+    """SQL that is NULL for a blank cell, and false for any other that the engine cannot use."""
+    return f"abs({number}) <= {MAX_MAGNITUDE}"
+
+
 def _key(fields: list[str]) -> str:
     """SQL for the spelling that `key_text` gives."""
     if len(fields) < 2:
@@ -48,7 +53,8 @@ def _key(fields: list[str]) -> str:
 
 def _fault(job: ReplayJob) -> str:
     """The engine's tests of a prediction, made early so that a bad row claims no id or label."""
-    usable = [f"abs({name}) <= {MAX_MAGNITUDE}" for name in job.forecast_columns]
+    usable = [f"({' OR '.join(map(is_usable, job.prediction_columns))})"]
+    usable += map(is_usable, job.uncertainty_columns)
     if job.scale:
         usable.append(f"scale >= {1 / MAX_MAGNITUDE}")
     tests = {

@@ -11,11 +11,12 @@ from streamconf_connectors.files.output import staged_outputs
 from streamconf_connectors.files.reader import read_table
 from streamconf_connectors.files.table import Table
 from streamconf_connectors.replay import outputs
+from streamconf_connectors.replay.comparison import create_model_sets
 from streamconf_connectors.replay.episodes import create_episodes
 from streamconf_connectors.replay.events import create_events, run_events
 from streamconf_connectors.replay.job import ReplayJob
 from streamconf_connectors.replay.rows import create_rows
-from streamconf_connectors.replay.summary import Summary, count_labels, count_rejections, summarise
+from streamconf_connectors.replay.summary import Summary, count_cells, count_rejections, summarise
 from streamconf_connectors.report.replay import replay_report
 
 
@@ -28,7 +29,7 @@ def run_replay(job: ReplayJob, progress: Callable[[str, float], None]) -> Summar
         progress("Reading", 0)
         table = read_table(database, job.file, job.columns, scratch, job.encoding)
         create_rows(table, job)
-        labels = count_labels(database, job)
+        cells = count_cells(database, job)
         progress("Sorting", 0.25)
         create_events(database, job)
         _require_events(table)
@@ -41,8 +42,9 @@ def run_replay(job: ReplayJob, progress: Callable[[str, float], None]) -> Summar
         outputs.create_rejections(table)
         outputs.write_rejections(database, scratch / outputs.REJECTED)
         create_episodes(database, scratch / outputs.ALERTS, bool(job.time))
-        (scratch / outputs.MODEL_SETS).touch()
-        summary = summarise(database, job, monitor, labels)
+        if job.compares_models:
+            create_model_sets(database, scratch / outputs.MODEL_SETS, bool(job.time))
+        summary = summarise(database, job, monitor, cells)
         (scratch / outputs.REPORT).write_text(replay_report(database, summary), encoding="utf-8")
     return summary
 

@@ -8,6 +8,7 @@ from streamconf.monitor.engine import Monitor
 from streamconf.monitor.statistics import Tally
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.files.output import needs_guard
+from streamconf_connectors.replay.comparison import Comparison, compare
 from streamconf_connectors.replay.episodes import (
     AlertCount,
     Episode,
@@ -16,6 +17,7 @@ from streamconf_connectors.replay.episodes import (
     count_by_key,
 )
 from streamconf_connectors.replay.job import ReplayJob
+from streamconf_connectors.replay.rows import is_usable
 from streamconf_connectors.replay.verdict import Verdict, judge, shortfall
 
 MOST_KEYS = 500  # a key can take 5 KB once escaped, and the report must stay under 5 MB
@@ -47,6 +49,8 @@ class Summary:
     """By coverage alone."""
     alerts: dict[str, AlertCount]
     episodes: list[Episode]
+    comparison: Comparison | None
+    """None with one model."""
     missing_labels: int
     rejections: list[Rejections]
     notes: list[str]
@@ -56,23 +60,38 @@ class Summary:
         return judge(self.tallies[0], self.alerts)
 
 
-class LabelCounts(NamedTuple):
-    missing: int
-    early: int
+class CellCounts(NamedTuple):
+    """Of the rows that are not rejected."""
+
+    missing_labels: int
+    early_labels: int
+    bad_predictions: int
+    missing_predictions: tuple[int, ...]
+    """For each model, blank or bad."""
 
 
-def count_labels(database: Database, job: ReplayJob) -> LabelCounts:
+def count_cells(database: Database, job: ReplayJob) -> CellCounts:
     is_early = "actual IS NOT NULL AND label_time < time" if job.label_time else "false"
-    counts = f"count(*) - count(actual), count(*) FILTER ({is_early})"
-    return LabelCounts(*one_row(database, f"SELECT {counts} FROM rows WHERE fault = 0"))
+    tests = [is_usable(name) for name in job.prediction_columns if job.compares_models]
+    counts = [
+        "count(*) - count(actual)",
+        f"count(*) FILTER ({is_early})",
+        " + ".join(f"count(*) FILTER (NOT {test})" for test in tests) or "0",
+        *(f"count(*) - count(*) FILTER ({test})" for test in tests),
+    ]
+    row = one_row(database, f"SELECT {', '.join(counts)} FROM rows WHERE fault = 0")
+    return CellCounts(row[0], row[1], row[2], row[3:])
 
 
-def summarise(database: Database, job: ReplayJob, monitor: Monitor, labels: LabelCounts) -> Summary:
+def summarise(database: Database, job: ReplayJob, monitor: Monitor, cells: CellCounts) -> Summary:
     tallies = monitor.key_tallies() if job.keys else {}
     alerts = count_by_key(database, tallies)
     keys = [
         KeyFigures(key, each[0], alerts.get(key, AlertCount())) for key, each in tallies.items()
     ]
+    comparison = None
+    if job.compares_models:
+        comparison = compare(database, job, monitor.model_set(), cells.missing_predictions)
     return Summary(
         job=job,
         tallies=monitor.tallies(),
@@ -81,9 +100,10 @@ def summarise(database: Database, job: ReplayJob, monitor: Monitor, labels: Labe
         worst_keys=heapq.nlargest(WORST_KEYS, keys, key=lambda each: shortfall(each.tally)),
         alerts=count_by_alert(database),
         episodes=chief_episodes(database),
-        missing_labels=labels.missing,
+        comparison=comparison,
+        missing_labels=cells.missing_labels,
         rejections=count_rejections(database),
-        notes=_notes(database, job, monitor, labels),
+        notes=_notes(database, job, monitor, cells),
     )
 
 
@@ -100,13 +120,16 @@ def _concern(key: KeyFigures) -> tuple[int, int, float]:
     return key.alerts.firing, key.alerts.fired, shortfall(key.tally)
 
 
-def _notes(database: Database, job: ReplayJob, monitor: Monitor, labels: LabelCounts) -> list[str]:
+def _notes(database: Database, job: ReplayJob, monitor: Monitor, cells: CellCounts) -> list[str]:
     counts = monitor.counts()
     is_guarded = "false" if job.verbatim else f"{needs_guard('id')} OR {needs_guard('key')}"
     (guards,) = one_row(database, f"SELECT count(*) FROM intervals WHERE {is_guarded}")
     notes = {
         "Labels dated before their prediction, each held back until that was answered "
-        "(check --label-time and its time zone)": labels.early,
+        "(check --label-time and its time zone)": cells.early_labels,
+        "Predictions that are neither blank nor a usable number, each taken as missing": (
+            cells.bad_predictions
+        ),
         "Labels too far from their prediction to be scored (see --max-wait and --max-waiting)": (
             counts.expired_labels + counts.early_labels
         ),

@@ -1,6 +1,6 @@
 """A replay as the terminal shows it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
@@ -8,20 +8,24 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 
 from streamconf.monitor.statistics import Tally
+from streamconf_connectors.replay.comparison import Standing
 from streamconf_connectors.replay.job import ReplayJob
-from streamconf_connectors.replay.outputs import ALERTS, INTERVALS, REJECTED, REPORT
+from streamconf_connectors.replay.outputs import ALERTS, INTERVALS, MODEL_SETS, REJECTED, REPORT
 from streamconf_connectors.replay.run import run_replay
 from streamconf_connectors.replay.summary import Summary
+from streamconf_connectors.report import models
 from streamconf_connectors.report.alerts import TITLES, describe
 from streamconf_connectors.report.figures import (
     TALLY_HEADINGS,
     percent,
     printable,
     short_key_name,
+    shortened,
     tally_cells,
 )
 
 _FIRING_SHOWN = 5
+_MODELS_SHOWN = 10
 _STYLES = {"good": "bold green", "unsure": "bold yellow", "bad": "bold red"}
 
 
@@ -52,6 +56,11 @@ def _print_summary(console: Console, summary: Summary) -> None:
             (printable(short_key_name(key), console.encoding), tally) for key, tally, _ in worst
         ]
         console.print(_tally_table("Key", keys))
+    if comparison := summary.comparison:
+        say(models.headline(comparison), "bold")
+        for line in models.history(comparison):
+            say(line)
+        console.print(_model_table(comparison.standings, console.encoding))
     for line in _alert_lines(summary):
         say(line)
     say(f"Labels missing: {summary.missing_labels:,}")
@@ -68,6 +77,8 @@ def _print_summary(console: Console, summary: Summary) -> None:
     say(f"Intervals: {out / INTERVALS}")
     if summary.alerts:
         say(f"Alerts:    {out / ALERTS}")
+    if comparison and comparison.latest:
+        say(f"Models:    {out / MODEL_SETS}")
     if summary.rejections:
         say(f"Rejected:  {out / REJECTED}")
     say(f"Report:    {out / REPORT}")
@@ -86,10 +97,26 @@ def _alert_lines(summary: Summary) -> Iterator[str]:
 
 
 def _tally_table(subject: str, rows: Sequence[tuple[str, Tally]]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-    table.add_column(subject, overflow="fold")
-    for heading in TALLY_HEADINGS:
-        table.add_column(heading, justify="right", overflow="fold")
+    table = _table([subject], TALLY_HEADINGS)
     for name, tally in rows:
         table.add_row(name, *(text for text, _ in tally_cells(tally)))
+    return table
+
+
+def _model_table(standings: Sequence[Standing], encoding: str) -> Table:
+    table = _table(models.HEADINGS[:2], models.HEADINGS[2:])
+    for each in standings[:_MODELS_SHOWN]:
+        figures = (text for text, _ in models.standing_cells(each))
+        table.add_row(printable(shortened(each.name), encoding), models.status(each), *figures)
+    if standings[_MODELS_SHOWN:]:
+        table.add_row(f"and {len(standings) - _MODELS_SHOWN} more")
+    return table
+
+
+def _table(texts: Iterable[str], numbers: Iterable[str]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+    for heading in texts:
+        table.add_column(heading, overflow="fold")
+    for heading in numbers:
+        table.add_column(heading, justify="right", overflow="fold")
     return table

@@ -1,10 +1,8 @@
 """Alerts in plain words, for a report or a terminal."""
 
-from datetime import datetime
-
 from streamconf.monitor.records import Alert
 from streamconf_connectors.replay.episodes import Episode
-from streamconf_connectors.report.figures import counted, percent, short_key_name
+from streamconf_connectors.report.figures import counted, minute, moment, percent, short_key_name
 
 TITLES = {
     "under_coverage": "Coverage too low",
@@ -22,7 +20,7 @@ _SIDES = {
 
 def evidence(alert: Alert) -> str:
     """Why it fired."""
-    since = f" since {_minute(alert.since)}" if alert.since else ""
+    since = f" since {minute(alert.since)}" if alert.since else ""
     labels = f"{'the' if since else 'the last'} {counted(alert.count, 'label')}{since}"
     if alert.observed_coverage is not None and alert.target_coverage is not None:
         side = _SIDES.get(alert.side or "", "") if alert.alert == "under_coverage" else ""
@@ -44,18 +42,11 @@ def describe(episode: Episode) -> str:
 
 
 def beginning(episode: Episode) -> str:
-    return _moment(episode.fired, episode.fired_row)
+    return moment(episode.fired.time, episode.fired_row)
 
 
 def ending(episode: Episode) -> str:
     if episode.ended is None or episode.ended_row is None:
         return "still firing"
-    return _moment(episode.ended, episode.ended_row) + " (key dropped)" * episode.ended.is_evicted
-
-
-def _moment(alert: Alert, row: int) -> str:
-    return _minute(alert.time) if alert.time else f"row {row:,}"
-
-
-def _minute(time: datetime) -> str:
-    return time.replace(tzinfo=None).isoformat(" ", "minutes")
+    reason = " (key dropped)" * episode.ended.is_evicted
+    return moment(episode.ended.time, episode.ended_row) + reason

@@ -50,6 +50,15 @@ class Chart:
         )
         self._add(f"area {style}", label, path)
 
+    def steps(self, style: str, label: str, x: ArrayLike, foot: float, heights: ArrayLike) -> None:
+        """An area that stands on `foot`. Each height holds from its x to the next, or the end."""
+        base = round(_SIDE * (1 - float(self.y.share(foot))), 1)
+        tops = (base - _SIDE * np.asarray(heights, float) / (self.y.high - self.y.low)).round(1)
+        lefts = np.minimum(_SIDE * self.x.share(x), _SIDE - _THINNEST_SPAN)
+        changes = np.flatnonzero(np.diff(tops, prepend=base))
+        outline = "".join(f"H{lefts[each]:.1f}V{tops[each]:g}" for each in changes)
+        self._add(f"area {style}", label, outline and f"M0 {base:g}{outline}H{_SIDE}V{base:g}Z")
+
     def _points(self, x: ArrayLike, y: ArrayLike) -> list[str]:
         """Empty where there is no value."""
         pairs = zip(_SIDE * self.x.share(x), _SIDE * (1 - self.y.share(y)), strict=True)

@@ -1,11 +1,12 @@
 """Numbers and names as people read them, in a report or a terminal."""
 
 import math
+from datetime import datetime
 
 from streamconf.monitor.statistics import Tally
 
 TALLY_HEADINGS = ("Predictions", "Labels", "Coverage", "Width", "Interval score", "Unbounded")
-_SHORT_KEY_LENGTH = 60
+_SHORT_LENGTH = 60
 
 
 def tally_cells(tally: Tally) -> list[tuple[str, float]]:
@@ -39,8 +40,20 @@ def key_name(key: str | None) -> str:
 
 
 def short_key_name(key: str | None) -> str:
-    name = key_name(key)
-    return name if len(name) <= _SHORT_KEY_LENGTH else name[:_SHORT_KEY_LENGTH] + "..."
+    return shortened(key_name(key))
+
+
+def shortened(name: str, length: int = _SHORT_LENGTH) -> str:
+    """Both ends are kept, since long names often differ only in a version at the end."""
+    return name if len(name) <= length else f"{name[: length // 2]}...{name[-length // 2 :]}"
+
+
+def moment(time: datetime | None, row: int) -> str:
+    return minute(time) if time else f"row {row:,}"
+
+
+def minute(time: datetime) -> str:
+    return time.replace(tzinfo=None).isoformat(" ", "minutes")
 
 
 def printable(text: str, encoding: str = "utf-8") -> str:

@@ -19,6 +19,7 @@ from streamconf_connectors.report.series import (
     band_near,
     rolling_figures,
 )
+from streamconf_connectors.report.timeline import timeline_chart
 
 _STRIP = 0.035  # of a chart's height
 
@@ -34,6 +35,7 @@ def replay_report(database: Database, summary: Summary) -> str:
     # Growing errors show in the width, and all else in the coverage.
     of_width = [each for each in spans if each.alert == "error_growth"]
     of_coverage = [each for each in spans if each.alert != "error_growth"]
+    comparison = summary.comparison
     return render_page(
         "replay.html",
         summary=summary,
@@ -44,6 +46,8 @@ def replay_report(database: Database, summary: Summary) -> str:
         band_chart=_band_chart(band, near, alert_spans(database, near, [band.key])),
         coverage_chart=_coverage_chart(rolling, settings.levels[0], whole, of_coverage),
         width_chart=_width_chart(rolling, whole, of_width),
+        comparison=comparison,
+        timeline=comparison and timeline_chart(database, summary.job, comparison.standings, whole),
     )
 
 

@@ -50,7 +50,7 @@ def band_near(database: Database, has_time: bool, episode: Episode | None) -> Ba
     key = episode.fired.key if episode else None
     if key is None:
         (key,) = one_row(database, busiest)
-    position, of_key = _position(has_time), "FROM intervals WHERE key IS NOT DISTINCT FROM ?"
+    position, of_key = position_column(has_time), "FROM intervals WHERE key IS NOT DISTINCT FROM ?"
     is_earlier = f"{position} <= {episode.fired_at}" if episode else "true"
     [(count, earlier)] = database.execute(
         f"SELECT count(*), count(*) FILTER ({is_earlier}) {of_key}", [key]
@@ -74,8 +74,7 @@ def alert_spans(database: Database, x: Axis, keys: list[str | None] | None = Non
         f"""SELECT alert, is_of_key, list(start ORDER BY start), list(stop ORDER BY start) FROM (
             SELECT alert, key IS NOT NULL AS is_of_key, min(fired_at) AS start,
                 max(coalesce(ended_at::DOUBLE, 'inf')) AS stop
-            FROM episodes WHERE {is_in_view} GROUP BY alert, is_of_key,
-                floor((least(fired_at, {x.high}) - {x.low}) * {MOST_BUCKETS / (x.high - x.low)}))
+            FROM episodes WHERE {is_in_view} GROUP BY alert, is_of_key, {bucket_on(x, "fired_at")})
         GROUP BY ALL ORDER BY is_of_key, alert DESC""",
         [] if keys is None else [keys],
     ).fetchall()
@@ -83,7 +82,9 @@ def alert_spans(database: Database, x: Axis, keys: list[str | None] | None = Non
 
 
 def rolling_figures(database: Database, has_time: bool, side: str) -> Rolling:
-    count, first = one_row(database, f"SELECT count(*), min({_position(has_time)}) FROM intervals")
+    count, first = one_row(
+        database, f"SELECT count(*), min({position_column(has_time)}) FROM intervals"
+    )
     size = math.ceil(count / MOST_BUCKETS)
     buckets = math.ceil(max(_SHORTEST_ROLL, count / _ROLLS_IN_STREAM) / size)
     width = {"lower": "prediction - lower_0", "upper": "upper_0 - prediction"}.get(
@@ -94,7 +95,7 @@ def rolling_figures(database: Database, has_time: bool, side: str) -> Rolling:
             coalesce(sum(covered) OVER recent / nullif(sum(labels) OVER recent, 0), 'nan'),
             coalesce(sum(widths) OVER recent / nullif(sum(bounded) OVER recent, 0), 'nan')
         FROM (
-            SELECT rowid // {size} AS bucket, max({_position(has_time)}) AS position,
+            SELECT rowid // {size} AS bucket, max({position_column(has_time)}) AS position,
                 count(*) FILTER (actual BETWEEN lower_0 AND upper_0) AS covered,
                 count(actual) AS labels, sum({width}) FILTER (isfinite({width})) AS widths,
                 count(*) FILTER (isfinite({width})) AS bounded
@@ -107,5 +108,10 @@ def rolling_figures(database: Database, has_time: bool, side: str) -> Rolling:
     return Rolling(min(count, buckets * size), first, at, coverage, widths)
 
 
-def _position(has_time: bool) -> str:
+def bucket_on(x: Axis, position: str) -> str:
+    """SQL for a number that is the same for positions too close to tell apart."""
+    return f"floor((least({position}, {x.high}) - {x.low}) * {MOST_BUCKETS / (x.high - x.low)})"
+
+
+def position_column(has_time: bool) -> str:
     return "time" if has_time else "row"
