@@ -18,6 +18,7 @@ from harness import Service, eventually, fetch
 from monitoring import DEPLOY, running_alertmanager, running_prometheus, running_webhook
 
 KEYS, NAMED_KEYS = 10, 6
+TIED = 800  # events before one of the two models loses its bias
 HEALTHY, DRIFTED, RECOVERED = range(4_000), range(4_000, 6_000), range(6_000, 10_000)
 
 
@@ -53,18 +54,21 @@ def stack(broker, program, alertmanager, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def incident(stack, alertmanager):
-    """The errors triple and then go back. Gives the labels, and what was seen at each stage."""
+    """A better model takes over, then errors triple and go back. Gives what each stage showed."""
     service, prometheus, noise = stack.service, stack.prometheus, random.Random(0)
     actuals = [noise.gauss(0, 3 if n in DRIFTED else 1) for n in range(RECOVERED.stop)]
 
     def key(n):
         return f"k{n % KEYS}"
 
+    def forecasts(n):
+        return {"biased": 0.5, "sound": 0.5 * (n < TIED)}
+
     def send(role, records):
         service.send(role, records, key=lambda record: key(record["id"]).encode())
 
     def play(ids, labels_apart=False):
-        predictions = [{"id": n, "key": key(n), "prediction": 0} for n in ids]
+        predictions = [{"id": n, "key": key(n), "predictions": forecasts(n)} for n in ids]
         labels = [{"id": n, "actual": actuals[n]} for n in ids]
         if labels_apart:
             send("predictions", predictions)
@@ -78,18 +82,23 @@ def incident(stack, alertmanager):
         return alertmanager.sent(service.name, "page")
 
     service.send("predictions", [b"not JSON"])
-    play(HEALTHY)
+    play(HEALTHY[:TIED])
+    eventually(lambda: prometheus.total('streamconf_model_champion{model="biased"}'), 10)
+    play(HEALTHY[TIED:])
     raised_while_healthy = prometheus.total("streamconf_alerts_total")
     play(DRIFTED, labels_apart=True)
     pages_while_drifted = eventually(pages, 30)
     keys = 'key:streamconf_keys_firing:held{alert="under_coverage"}'
-    eventually(lambda: prometheus.total(keys) == KEYS, 30)
+    records = [each for each in service.read("alerts") if each["alert"] == "under_coverage"]
+    keys_firing = len({each["key"] for each in records} - {None})
+    eventually(lambda: prometheus.total(keys) == keys_firing, 30)
     play(RECOVERED)
     eventually(lambda: pages()[-1]["status"] == "resolved", 30)
     return SimpleNamespace(
         actuals=actuals,
         raised_while_healthy=raised_while_healthy,
         pages_while_drifted=pages_while_drifted,
+        keys_firing=keys_firing,
         pages=pages(),
     )
 
@@ -112,8 +121,17 @@ def test_drift_pages_once_and_resolves(stack, incident):
 def test_keys_are_named_up_to_the_cap_and_the_rest_counted(stack, incident):
     keys = 'key:streamconf_keys_firing:held{alert="under_coverage", key%s""}'
     assert 0 < max(stack.prometheus.history(f"count({keys % '!='})")) <= NAMED_KEYS
-    assert max(stack.prometheus.history(keys % "=")) >= KEYS - NAMED_KEYS
+    assert max(stack.prometheus.history(keys % "=")) >= incident.keys_firing - NAMED_KEYS > 0
     eventually(lambda: not stack.prometheus.total('ALERTS{alert="under_coverage"}'), 10)
+
+
+def test_the_new_champion_is_announced(stack, incident):
+    changed = 'ALERTS{alertname="StreamconfChampionChanged", alertstate="firing"}'
+    assert stack.prometheus.label_values(changed, "model") == ["sound"]
+    models = [each["model"] for each in stack.service.read("intervals")]
+    for model in ("biased", "sound"):
+        served = stack.prometheus.total(f'streamconf_model_served_total{{model="{model}"}}')
+        assert served == models.count(model) > 0
 
 
 def test_prometheus_agrees_with_the_topics(stack, incident, program):

@@ -23,7 +23,7 @@ def run(*command):
 
 def test_the_prometheus_example_loads_the_rules(program):
     config = DEPLOY / "prometheus/prometheus.yml"
-    assert "2 rule files found" in run(program("promtool"), "check", "config", config)
+    assert "3 rule files found" in run(program("promtool"), "check", "config", config)
 
 
 @pytest.mark.parametrize("file", RULE_TESTS, ids=lambda file: file.stem)
@@ -34,7 +34,7 @@ def test_rules(program, file):
 def test_each_alert_is_tested_firing_and_quiet():
     tests = "".join(file.read_text() for file in RULE_TESTS)
     assert RULES
-    assert set(re.findall(r"alertname: (\w+)\n +exp_alerts:\n +- ", tests)) == set(RULES)
+    assert set(re.findall(r"alertname: (\w+)\n +exp_alerts:(?: &\w+)?\n +- ", tests)) == set(RULES)
     assert set(re.findall(r"alertname: (\w+), exp_alerts: \[\]", tests)) == set(RULES)
 
 
