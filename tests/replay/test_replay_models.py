@@ -82,7 +82,7 @@ def test_the_summary_and_the_timeline_show_the_switch(replay):
     assert (float(q[3]), float(p[3])) == pytest.approx((2, 10), rel=0.25)
 
     def across(row):
-        return pytest.approx(1_000 * row / ROWS, abs=2)
+        return pytest.approx(1_000 * row / ROWS, abs=3)
 
     moment, start, end = across(switch["row"]), across(0), across(ROWS)
     assert stretches(run.report, "served")[1][-1] == moment

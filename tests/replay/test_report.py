@@ -62,7 +62,9 @@ def test_size_is_bounded_with_the_most_of_everything(replay, announce):
         for key, state in ((None, "firing"), (None, "resolved"), (keys[row], "firing"))
     ]
     halves = [tuple(models[:20:2]), tuple(models[1:20:2])]
-    announce(alerts + [(2 * row, switch(*halves[:: (-1) ** row])) for row in range(len(keys))])
+    announce(
+        alerts + [(2 * row, switch(*halves[:: (-1) ** (row // 2)])) for row in range(len(keys))]
+    )
     # Each row has another model's prediction, so that the one that serves keeps changing.
     rows = [f"{key},1,{',' * (n % 100)}0{',' * (99 - n % 100)}" for n, key in enumerate(keys)]
     log = "\n".join([f"k,y,{','.join(models)}", *rows])

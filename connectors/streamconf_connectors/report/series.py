@@ -108,9 +108,9 @@ def rolling_figures(database: Database, has_time: bool, side: str) -> Rolling:
     return Rolling(min(count, buckets * size), first, at, coverage, widths)
 
 
-def bucket_on(x: Axis, position: str) -> str:
+def bucket_on(x: Axis, position: str, buckets: int = MOST_BUCKETS) -> str:
     """SQL for a number that is the same for positions too close to tell apart."""
-    return f"floor((least({position}, {x.high}) - {x.low}) * {MOST_BUCKETS / (x.high - x.low)})"
+    return f"floor((least({position}, {x.high}) - {x.low}) * {buckets / (x.high - x.low)})"
 
 
 def position_column(has_time: bool) -> str:

@@ -12,9 +12,10 @@ from streamconf_connectors.replay.job import ReplayJob
 from streamconf_connectors.report.axes import Axis
 from streamconf_connectors.report.charts import Chart
 from streamconf_connectors.report.figures import printable, shortened
-from streamconf_connectors.report.series import MOST_BUCKETS, bucket_on, position_column
+from streamconf_connectors.report.series import bucket_on, position_column
 
 MOST_LANES = 20
+_MOST_STEPS = 500  # in each of a lane's three marks, which keeps the chart under 400 KB
 _LONGEST_LABEL = 34  # what a phone has room for
 # Heights in a lane of 1, from its foot. The model's name goes above them.
 _SERVED_TOP, _SET_FOOT, _SET_TOP = 0.36, 0.41, 0.55
@@ -47,7 +48,7 @@ def _sets(database: Database, x: Axis) -> tuple[list[int], list[list[str]]]:
     """The whole stream's, each with its start. Of those too close to tell apart, the last."""
     rows = database.execute(f"""
         SELECT min(position), arg_max(members, rowid) FROM model_sets WHERE NOT is_of_key
-        GROUP BY {bucket_on(x, "position")} ORDER BY 1
+        GROUP BY {bucket_on(x, "position", _MOST_STEPS)} ORDER BY 1
     """).fetchall()
     return [start for start, _ in rows], [members for _, members in rows]
 
@@ -55,7 +56,7 @@ def _sets(database: Database, x: Axis) -> tuple[list[int], list[list[str]]]:
 def _served_shares(database: Database, job: ReplayJob) -> tuple[Floats, Floats]:
     """Where each run of predictions starts, and for each model its share of each run."""
     (count,) = one_row(database, "SELECT count(*) FROM intervals")
-    size = math.ceil(count / MOST_BUCKETS)
+    size = math.ceil(count / _MOST_STEPS)
     run, model, start, served = (
         database.execute(f"""
             SELECT rowid // {size}, model, min({position_column(bool(job.time))}), count(*)
