@@ -15,6 +15,7 @@ Group: TypeAlias = NDArray[np.intp]
 TOLERANCE = 1e-10
 """What is left of a scaled column, or of the target, counts as nothing below this length."""
 LEAST_RSS = TOLERANCE**2  # perfect fits tie, so that the smallest wins
+TIE = 1 + 1e-12
 
 
 class Model(NamedTuple):
@@ -34,7 +35,7 @@ class Design:
     factor: Floats
     """Has the inner products of the centred, scaled columns, in no more rows than columns."""
     gram: Floats | None = None
-    """Those inner products, if they are safe to solve with."""
+    """Those inner products, in the upper triangle, if they are safe to solve with."""
     inverse: Floats | None = None
     """With `gram`: the inverse of `factor`, which is then triangular."""
 
@@ -52,7 +53,7 @@ class Design:
         """The triangular factor of these columns and the target, in `echelon` form."""
         chosen = np.concatenate([*groups, [self.columns]])
         if self.gram is not None:
-            return np.asarray(lapack.dpotrf(self.gram[np.ix_(chosen, chosen)])[0])
+            return np.asarray(lapack.dpotrf(upper_entries(self.gram, chosen, chosen))[0])
         upper = np.linalg.qr(self.factor[:, chosen], mode="r")
         return echelon(np.pad(upper, ((0, len(chosen) - len(upper)), (0, 0))))
 
@@ -79,6 +80,11 @@ class Design:
         )
         slopes = slopes * self.scales[-1] / self.scales[:-1]
         return slopes, float(self.means[-1] - slopes @ self.means[:-1])
+
+
+def upper_entries(gram: Floats, rows: Group, columns: Group) -> Floats:
+    """Part of a symmetric matrix of which only the upper triangle is filled."""
+    return gram[np.minimum.outer(rows, columns), np.maximum.outer(rows, columns)]
 
 
 def absorb(triangle: Floats, rows: Floats) -> Floats:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
-from streamconf.selection.gcv.design import TOLERANCE, Group
+from streamconf.selection.gcv.design import LEAST_RSS, TOLERANCE, Group
 from streamconf.selection.losses import Floats
 
 _CLEARLY_INDEPENDENT = 1e-3
@@ -23,14 +23,18 @@ class Projection:
 
     def __init__(self, columns: Floats, target: Floats, groups: list[Group]) -> None:
         self.waiting = list(range(len(groups)))
-        self.target = target.copy()
+        self._target = target.copy()
         self._sizes = np.array([len(group) for group in groups])
         self._columns = np.asfortranarray(columns[:, np.concatenate(groups)])
+
+    @property
+    def rss(self) -> float:
+        return max(float(self._target @ self._target), LEAST_RSS)
 
     def gains(self) -> tuple[NDArray[np.intp], Floats]:
         """For each waiting group, the rank it would add and the sum of squares it would explain."""
         starts = self._sizes.cumsum() - self._sizes
-        products = self.target @ self._columns
+        products = self._target @ self._columns
         squares = np.einsum("ij,ij->j", self._columns, self._columns)[starts]
         ranks = (squares >= TOLERANCE**2).astype(np.intp)
         explained = ranks * products[starts] ** 2 / np.maximum(squares, TOLERANCE**2)
@@ -45,7 +49,7 @@ class Projection:
         upper, failed = lapack.dpotrf(gram)
         least = np.maximum(_CLEARLY_INDEPENDENT * np.sqrt(gram.diagonal()), TOLERANCE)
         if failed or (upper.diagonal() < least).any():
-            return self.target @ span(block)[0]
+            return self._target @ span(block)[0]
         return np.asarray(blas.dtrsv(upper, products, trans=True))
 
     def take(self, place: int) -> int:
@@ -55,7 +59,7 @@ class Projection:
         self._columns[:, size : start + size] = self._columns[:, :start]
         rest = self._columns = self._columns[:, size:]
         self._sizes = np.delete(self._sizes, place)
-        self.target -= basis @ (self.target @ basis)
+        self._target -= basis @ (self._target @ basis)
         if rest.size and basis.size:
             along = blas.dgemm(1.0, basis, rest, trans_a=True)
             self._columns = blas.dgemm(-1.0, basis, along, beta=1.0, c=rest, overwrite_c=True)

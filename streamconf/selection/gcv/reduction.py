@@ -69,7 +69,6 @@ def _by_cholesky(features: Floats, target: Floats) -> Design | None:
     inverse = lapack.dtrtri(factor)[0]
     if not np.einsum("ij,ij->i", inverse, inverse).max() < _MOST_INFLATION:
         return None
-    gram = gram + np.triu(gram, 1).T
     return Design(rows, shift + offsets, scales, factor, gram, inverse)
 
 
@@ -80,7 +79,7 @@ def _by_qr(features: Floats, target: Floats) -> Design:
     rows, units = len(target), np.append(1.0, reach)
     chunks = (chunk / units for chunk in _chunks(features, target, middle))
     if rows < len(units):
-        upper = np.linalg.qr(np.vstack(list(chunks)), mode="r")
+        upper = np.asarray(np.linalg.qr(np.vstack(list(chunks)), mode="r"))
     else:
         upper = np.zeros((len(units), len(units)))
         for chunk in chunks:

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection.gcv.criteria import CRITERIA, factors
-from streamconf.selection.gcv.design import Design, Group, Model
+from streamconf.selection.gcv.design import TIE, Design, Group, Model
 from streamconf.selection.gcv.diagnostics import Diagnostics
 from streamconf.selection.gcv.exact import exact, require_feasible
 from streamconf.selection.gcv.greedy import backward, forward
@@ -26,7 +26,6 @@ from streamconf.settings import require_choice
 
 SEARCHES = ("greedy", "forward", "exact")
 MOST_DIMENSIONS = 5_000
-_TIE = 1 + 1e-12
 
 
 def gcv_select(
@@ -98,15 +97,17 @@ def _listed(design: Design, supports: list[Flags], most: int) -> list[Model]:
 def _search(
     design: Design, groups: list[Group], search: str, penalty: Floats, screen: bool
 ) -> list[Model]:
-    order = groups
-    if search == "forward" or design.columns + 1 >= len(penalty):
-        order = forward(design, groups, penalty, screen)
-    if search != "forward":
-        order = backward(design, order, penalty)
-    if search != "exact":
-        return design.nested(order)
-    ordered = design.support(order)
-    return exact(design, order + [group for group in groups if not ordered[group[0]]], penalty)
+    if search == "forward":
+        return forward(design, groups, penalty, screen)
+    start = groups
+    if design.columns + 1 >= len(penalty):
+        reached = forward(design, groups, penalty, screen)[-1].support
+        start = [group for group in groups if reached[group[0]]]
+    path = backward(design, start, penalty)
+    if search == "greedy":
+        return path
+    survivals = np.sum([model.support for model in path], axis=0)
+    return exact(design, sorted(groups, key=lambda group: -survivals[group[0]]), penalty)
 
 
 def _log_count(groups: list[Group], most_parameters: int) -> float:
@@ -127,7 +128,7 @@ def _choose(
     models = sorted(models, key=lambda model: (model.parameters, model.support.sum()))
     penalty = factors(criterion, design.rows, models[-1].parameters)
     values = np.array([model.rss * penalty[model.parameters] for model in models])
-    place = int(np.argmax(values <= values.min() * _TIE))
+    place = int(np.argmax(values <= values.min() * TIE))
     chosen, unit = models[place], float(design.scales[-1]) ** 2
     path = [
         PathStep(model.parameters, value * unit, model.support)
