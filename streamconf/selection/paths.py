@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dpstrf
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
-from streamconf.selection.losses import Floats
+from streamconf.selection.losses import Flags, Floats
 from streamconf.selection.paths_moments import Standardised
 
 _COLLINEAR = 1e-11  # a column with less of its variance unexplained adds only rounding
@@ -46,7 +46,7 @@ def lasso(problem: Standardised, penalties: Floats) -> Floats:
             precompute=problem.gram,
             Xy=problem.correlations,
             check_input=False,
-            tol=min(1e-4, 0.1 / problem.rows),  # more rows tell finer differences apart
+            tol=_tolerance(problem),
             max_iter=max(1_000, problem.rows // 100),
         )
     return np.where(np.abs(coefs.T) > _NEGLIGIBLE, coefs.T, 0.0)
@@ -55,13 +55,7 @@ def lasso(problem: Standardised, penalties: Floats) -> Floats:
 def lasso_least_squares(problem: Standardised, penalties: Floats) -> Floats:
     """Least squares on the columns that the lasso keeps, less any that the others explain."""
     supports, which = np.unique(lasso(problem, penalties) != 0, axis=0, return_inverse=True)
-    coefs = np.zeros(supports.shape)
-    for coef, support in zip(coefs, supports, strict=True):
-        if support.any():
-            factor, order, rank, _ = dpstrf(problem.gram[np.ix_(support, support)], tol=_COLLINEAR)
-            kept = np.flatnonzero(support)[order[:rank] - 1]
-            coef[kept] = cho_solve((factor[:rank, :rank], False), problem.correlations[kept])
-    return coefs[which.ravel()]
+    return np.array([_least_squares(problem, support) for support in supports])[which.ravel()]
 
 
 def stepwise(problem: Standardised, steps: Floats) -> Floats:
@@ -109,6 +103,24 @@ def ridge_gcv(problem: Standardised, penalties: Floats) -> tuple[Floats, Floats]
     spare = problem.rows - 1 - freedom
     score = error * (problem.target_scale * problem.rows / spare.clip(1)) ** 2
     return freedom, np.where(spare >= 1, score, np.inf)
+
+
+def _least_squares(problem: Standardised, support: Flags) -> Floats:
+    coef = np.zeros(len(support))
+    if support.any():
+        factor, order, rank, _ = dpstrf(problem.gram[np.ix_(support, support)], tol=_COLLINEAR)
+        kept = np.flatnonzero(support)[order[:rank] - 1]
+        coef[kept] = cho_solve((factor[:rank, :rank], False), problem.correlations[kept])
+    return coef
+
+
+def _tolerance(problem: Standardised) -> float:
+    """scikit-learn's default, or finer where many rows or little noise would show the error."""
+    columns = len(problem.gram)
+    if problem.rows < 2 * columns:  # too few to measure the noise
+        return 1e-4
+    noise = 1 - problem.correlations @ _least_squares(problem, np.ones(columns, bool))
+    return float(np.clip(10 * noise / problem.rows, 1e-10, 1e-4))
 
 
 def _spectrum(problem: Standardised) -> tuple[Floats, Floats]:
