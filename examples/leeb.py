@@ -59,18 +59,23 @@ def true_risks(X, y, theta, path):
     return np.array(risks)
 
 
+def coverage(fit, X, y):
+    lower, upper = fit.predict_interval(X, LEVEL)
+    return np.mean((lower <= y) & (y <= upper))
+
+
 def run(theta, rows, laws, rng):
     """One training sample. Blocks are equal in size, so all criteria walk the same path."""
     X, y = sample(theta, rows, rng, laws)
     fit = gcv_select(X, y, np.arange(BLOCKS).repeat(len(theta) // BLOCKS))
     sizes = np.array([step.parameters for step in fit.path])
     sums = np.array([step.risk for step in fit.path]) / factors("rho2", rows, sizes[-1])[sizes]
-    X_new, y_new = sample(theta, 2000, rng, laws)
-    lower, upper = fit.predict_interval(X_new, LEVEL)
+    new = sample(theta, 2000, rng, laws)
     return {
         "sizes": sizes,
         "true": true_risks(X, y, theta, fit.path),
-        "coverage": np.mean((lower <= y_new) & (y_new <= upper)),
+        "coverage": coverage(fit, *new),
+        "ungrouped coverage": coverage(gcv_select(X, y), *new),
         **{name: sums * factors(name, rows, sizes[-1])[sizes] for name in CRITERIA},
     }
 
@@ -85,6 +90,11 @@ def full_model_ratio(runs, name):
     return np.mean([run[name][-1] / run["true"][-1] for run in runs])
 
 
+def percent(shares):
+    error = np.std(shares, ddof=1) / len(shares) ** 0.5
+    return f"{100 * np.mean(shares):.1f} ± {100 * error:.1f}"
+
+
 def tables(results, rows):
     def line(*cells):
         return "| " + " | ".join(cells) + " |"
@@ -95,16 +105,13 @@ def tables(results, rows):
         f"Leeb: {rows:,} rows, {largest - 1:,} features, {len(everything) // len(results)} runs a "
         "row. True risk of each criterion's choice over the least on the path, and coverage.",
         "",
-        line("Scenario", "X, noise", *CRITERIA, f"{LEVEL:.0%} interval covers"),
-        line(*["---"] * (len(CRITERIA) + 3)),
+        line("Scenario", "X, noise", *CRITERIA, f"{LEVEL:.0%} interval covers", "without blocks"),
+        line(*["---"] * (len(CRITERIA) + 4)),
     ]
     for (scenario, laws), runs in results.items():
-        covered = 100 * np.array([run["coverage"] for run in runs])
-        error = covered.std(ddof=1) / len(runs) ** 0.5
         regrets = (f"{regret(runs, name):.2f}" for name in CRITERIA)
-        lines.append(
-            line(scenario, ", ".join(laws), *regrets, f"{covered.mean():.1f} ± {error:.1f}")
-        )
+        covered = (percent([run[x] for run in runs]) for x in ("coverage", "ungrouped coverage"))
+        lines.append(line(scenario, ", ".join(laws), *regrets, *covered))
     lines += [
         "",
         "Published: rho2's choice is near the best (1.00) and its interval near the level, if the "

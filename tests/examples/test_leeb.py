@@ -17,6 +17,7 @@ def test_a_small_run_shows_what_the_talk_says(tmp_path, capsys):
         if scenario == "sparse":
             assert leeb["regret"](runs, "aic") > 2
         assert 0.75 < np.mean([run["coverage"] for run in runs]) < 0.92
+        assert np.mean([run["ungrouped coverage"] for run in runs]) < 0.75
     everything = [run for runs in results.values() for run in runs]
     for name, formula in leeb["PUBLISHED"].items():
         ratio = leeb["full_model_ratio"](everything, name)
