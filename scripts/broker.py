@@ -42,33 +42,52 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-@contextmanager
-def running_broker(directory: Path, port: int) -> Iterator[str]:
-    """Start a broker that keeps its data in `directory`, and give its address."""
-    java = [str(fetch("openjdk=8") / "bin/java"), "-Dzookeeper.jmx.log4j.disable=true"]
-    java += ["-Xmx512m", "-cp", f"{fetch('presto-server=0.284', _kafka_jars)}/*"]
-    keeper_port = free_port()
-    keeper = {"dataDir": directory / "keeper", "clientPortAddress": HOST, "clientPort": keeper_port}
-    kafka = _ONE_SMALL_NODE | {
-        "listeners": f"PLAINTEXT://{HOST}:{port}",
-        "zookeeper.connect": f"{HOST}:{keeper_port}",
-        "log.dirs": directory / "topics",
-    }
-    servers = (
-        ("org.apache.zookeeper.server.ZooKeeperServerMain", keeper, "binding to port"),
-        ("kafka.Kafka", kafka, "[KafkaServer id=1] started"),
-    )
-    with ExitStack() as stack:
-        for main_class, properties, ready_line in servers:
-            file = directory / f"{main_class}.properties"
-            file.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
-            command = [*java, main_class, str(file)]
-            stack.enter_context(running(command, file.with_suffix(".log"), ready_line))
-        yield f"{HOST}:{port}"
+class Broker(ExitStack):
+    """Kafka and its ZooKeeper, with their data in `directory`. Leaving the block ends both."""
+
+    def __init__(self, directory: Path, port: int, **properties: object) -> None:
+        super().__init__()
+        self.address, self._directory = f"{HOST}:{port}", directory
+        self._keeper_port = free_port()
+        self._properties = _ONE_SMALL_NODE | {
+            "listeners": f"PLAINTEXT://{self.address}",
+            "zookeeper.connect": f"{HOST}:{self._keeper_port}",
+            "log.dirs": directory / "topics",
+            **properties,
+        }
+
+    def __enter__(self) -> "Broker":
+        keeper = {"dataDir": self._directory / "keeper", "clientPortAddress": HOST}
+        keeper["clientPort"] = self._keeper_port
+        try:
+            self._start("org.apache.zookeeper.server.ZooKeeperServerMain", keeper, "binding to")
+            self.start_kafka()
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    def start_kafka(self) -> None:
+        self._kafka = self._start("kafka.Kafka", self._properties, "[KafkaServer id=1] started")
+
+    def stop_kafka(self) -> None:
+        self._kafka.terminate()
+        self._kafka.wait()
+
+    def _start(self, main_class: str, properties: dict, ready_line: str) -> subprocess.Popen:
+        file = self._directory / f"{main_class}.properties"
+        file.write_text("".join(f"{name}={value}\n" for name, value in properties.items()))
+        command = [java_program("java"), "-Dzookeeper.jmx.log4j.disable=true", "-Xmx512m"]
+        command += ["-cp", f"{fetch('presto-server=0.284', _kafka_jars)}/*", main_class, str(file)]
+        return self.enter_context(running(command, file.with_suffix(".log"), ready_line))
+
+
+def java_program(name: str) -> str:
+    return str(fetch("openjdk=8") / "bin" / name)
 
 
 @contextmanager
-def running(command: list[str], log: Path, ready_line: str) -> Iterator[None]:
+def running(command: list[str], log: Path, ready_line: str) -> Iterator[subprocess.Popen]:
     """Run a server whose data is thrown away. It is ready once it has logged `ready_line`."""
     with log.open("w") as output:
         server = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)
@@ -78,7 +97,7 @@ def running(command: list[str], log: Path, ready_line: str) -> Iterator[None]:
             if server.poll() is not None or time.monotonic() > deadline:
                 raise UnavailableError(f"{log.stem} did not start:\n{log.read_text()[-2000:]}")
             time.sleep(0.1)
-        yield
+        yield server
     finally:
         server.kill()
         server.wait()
@@ -102,9 +121,9 @@ def main() -> None:
         with (
             suppress(KeyboardInterrupt),
             tempfile.TemporaryDirectory() as directory,
-            running_broker(Path(directory), port) as address,
+            Broker(Path(directory), port) as broker,
         ):
-            print(f"Kafka is ready at {address}. Ctrl-C stops it and drops its data.", flush=True)
+            print(f"Kafka is ready at {broker.address}. Ctrl-C drops it and its data.", flush=True)
             signal.pause()
     except UnavailableError as error:
         sys.exit(str(error))

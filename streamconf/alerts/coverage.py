@@ -20,7 +20,9 @@ _TEST = record_type(
 COVERAGE_PLAN = record_type(
     variance="f8", slow=_TEST, sharp=_TEST, recovery=_TEST, over=_TEST, over_recovery=_TEST
 )
-COVERAGE = record_type(dependence=DEPENDENCE, under=SWITCH, sharp=CUSUM, over=SWITCH)
+COVERAGE = record_type(
+    dependence=DEPENDENCE, calm_inflation="f8", under=SWITCH, sharp=CUSUM, over=SWITCH
+)
 
 # Reference rates, as factors on the odds of a miss. At 90% they are 14%, 3% and 5%.
 _TOLERATED_ODDS, _OVER_ODDS, _OVER_RECOVERY_ODDS = 1.465, 0.28, 0.47
@@ -28,6 +30,7 @@ _TOLERATED_ODDS, _OVER_ODDS, _OVER_RECOVERY_ODDS = 1.465, 0.28, 0.47
 _SHARP_POWER, _RECOVERY_POWER = 1.87, 0.8
 # Shares of the false-alarm rate. The rest is a margin for the approximation in `_alarm_test`.
 _SLOW_SHARE, _SHARP_SHARE = 0.15, 0.35
+_MOST_RISE = 1.3  # of the inflation, within one run of misses
 _RECOVERY_EXPONENT, _OVER_RECOVERY_MISSES = 7.0, 6.0
 
 
@@ -76,6 +79,10 @@ def check_coverage(plan: Record, state: Record, side: int, time: int, log_tests:
     if not under.is_firing:
         note_value(state.dependence, miss, 1.0)
     inflation = max(state.dependence.variance / plan.variance, 1.0)
+    # So would those that lead up to it, above all in a young stream. They count only in part.
+    if state.sharp.score == 0 and not under.is_firing:
+        state.calm_inflation = inflation
+    inflation = min(inflation, _MOST_RISE * max(state.calm_inflation, 1.0))
     factor = inflation * caution(state.dependence)
 
     if under.is_firing:

@@ -54,7 +54,7 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
         require_range("partition", self.partition, 0, self.partitions - 1)
         require_choice("loss", self.loss, LOSSES)
         require_level("quantile", self.quantile)
-        require_range("model_window", self.model_window, 100, 10_000_000)
+        require_range("model_window", self.model_window, 100, 1_000_000)
         require_range("model_alpha", self.model_alpha, 0.001, 0.5)
         for name, complexity in self.complexity.items():
             require_range(f"the complexity of {name}", complexity, 0, 1e18)

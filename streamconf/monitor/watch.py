@@ -69,13 +69,14 @@ def watch_events(watches: Watches, outcomes: Records, start: int) -> int:
             if key.announced:
                 return row
             _start_key(watches, slot, outcome.has_key)
+        has_baseline = key.is_named and is_settled(key.baseline)
         if signal.match == Match.FOUND.value or signal.match == Match.CLAIMED.value:
-            signal.ratio = _weigh_error(stream, key, outcome.error)
-        _take_signal(head, stream, signal, True)
+            signal.ratio = _weigh_error(stream, key, has_baseline, outcome.error)
+        _take_signal(head, stream, signal, True, True)
         _check_stream_match(head, signal)
         if key.is_named:
             # When all labels have stopped, one alert says so.
-            _take_signal(head, key, signal, not stream.silence.switch.is_firing)
+            _take_signal(head, key, signal, has_baseline, not stream.silence.switch.is_firing)
         if has_news(watches, WHOLE_STREAM) or has_news(watches, slot):
             return row
     return len(outcomes)
@@ -85,7 +86,7 @@ def watch_events(watches: Watches, outcomes: Records, start: int) -> int:
 def watch_signals(watches: Watches, signals: Records, start: int) -> int:
     """The same for the signals of another partition, which bear on the whole stream alone."""
     for row in range(start, len(signals)):
-        _take_signal(watches.head[0], watches.rows[WHOLE_STREAM], signals[row], True)
+        _take_signal(watches.head[0], watches.rows[WHOLE_STREAM], signals[row], True, True)
         _check_stream_match(watches.head[0], signals[row])
         if has_news(watches, WHOLE_STREAM):
             return row
@@ -127,22 +128,22 @@ def _start_key(watches: Watches, slot: int, is_named: bool) -> None:
 
 
 @kernel
-def _weigh_error(stream: Record, key: Record, error: float) -> float:
+def _weigh_error(stream: Record, key: Record, is_own: bool, error: float) -> float:
     """The error against its key's baseline, or a young key's against the stream's. Else NaN."""
-    is_own = key.is_named and is_settled(key.baseline)
     baseline = key.baseline if is_own else stream.baseline
     is_known = is_settled(baseline) if is_own or not key.is_named else is_steady(baseline)
     ratio = error_ratio(baseline, error) if is_known else np.nan
-    is_firing = stream.growth.switch.is_firing
     if not is_own:
-        note_error(stream.baseline, error, is_firing)
+        note_error(stream.baseline, error, stream.growth.switch.is_firing)
     if key.is_named:
-        note_error(key.baseline, error, is_own and (is_firing or key.growth.switch.is_firing))
+        note_error(key.baseline, error, key.growth.switch.is_firing)
     return ratio
 
 
 @kernel
-def _take_signal(head: Record, watch: Record, signal: Record, may_stop: bool) -> None:
+def _take_signal(
+    head: Record, watch: Record, signal: Record, has_baseline: bool, may_stop: bool
+) -> None:
     log_tests = head.log_keys if watch.is_named else 0.0
     keys = 1 if watch.is_named else max(head.keys, 1) * head.partitions
     if signal.is_prediction:
@@ -151,7 +152,7 @@ def _take_signal(head: Record, watch: Record, signal: Record, may_stop: bool) ->
         note_label(watch.silence, signal.time)
         if signal.side != UNBOUNDED:
             check_coverage(head.plan, watch.coverage, signal.side, signal.time, log_tests)
-        if signal.ratio >= 0 and (not watch.is_named or is_settled(watch.baseline)):
+        if signal.ratio >= 0 and has_baseline:
             check_growth(watch.growth, float(signal.ratio), signal.time, log_tests, keys)
 
 

@@ -85,3 +85,10 @@ def test_bad_input():
             CoverageAlarm().run([True, value])
     with pytest.raises(SettingsError, match="4 points"):
         CoverageAlarm(tolerance=4)
+
+
+@pytest.mark.parametrize("age", [100, 250, 500])
+def test_a_young_stream_does_not_take_a_collapse_for_dependence(age):
+    draws = np.random.default_rng(5).random((200, age + 100))
+    found = [CoverageAlarm().run(row < np.repeat([0.9, 0.25], [age, 100]))[-1] for row in draws]
+    assert np.mean(found) > 0.95

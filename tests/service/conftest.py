@@ -4,7 +4,7 @@ import uuid
 
 import pytest
 
-from broker import free_port, running_broker
+from broker import Broker, free_port, java_program
 from conda_forge import UnavailableError
 from harness import Service
 
@@ -19,8 +19,17 @@ def broker(tmp_path_factory):
         yield address
         return
     try:
-        with running_broker(tmp_path_factory.mktemp("kafka"), free_port()) as address:
-            yield address
+        with Broker(tmp_path_factory.mktemp("kafka"), free_port()) as started:
+            yield started.address
+    except UnavailableError as error:
+        unavailable(str(error))
+
+
+@pytest.fixture(scope="session")
+def java():
+    """For tests that start a broker of their own."""
+    try:
+        java_program("java")
     except UnavailableError as error:
         unavailable(str(error))
 

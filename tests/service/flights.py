@@ -15,7 +15,9 @@ def flight_records(path=FLIGHTS):
             "id": number,
             "key": [row["origin"], row["dest"]],
             "time": row["time"],
-            "prediction": float(row["dep_delay"]),
+            "predictions": {
+                name: float(row[name]) for name in ("dep_delay", "linear") if name in row
+            },
         }
         for number, row in rows
     ]

@@ -30,7 +30,7 @@ def eventually(check, seconds=90):
         try:
             if result := check():
                 return result
-        except OSError:
+        except (OSError, kafka.errors.KafkaError):
             pass
         assert time.monotonic() < deadline, f"still not true after {seconds} s"
         time.sleep(0.1)
@@ -104,7 +104,7 @@ class Service:
 
     def start(self, *arguments, **environment):
         common = ["--name", self.name, "--bootstrap-servers", self.address]
-        log = self._directory / f"worker-{len(self.workers)}.log"
+        log = self._directory / f"{self.name}-{len(self.workers)}.log"
         environment = {"STREAMCONF_SESSION_TIMEOUT": "6s"} | environment
         self.workers.append(WorkerProcess([*common, *map(str, arguments)], log, environment))
         return self.workers[-1]

@@ -21,6 +21,7 @@ _SERVICE_FLAGS: Flags = {
     "models": (list[str], "NAME=FILE: predict with this model from `features`. Repeatable."),
     "create_inputs": (int, "Create missing input topics, with this many partitions."),
     "commit_interval": (str, "The least time between two commits of a partition."),
+    "max_rate": (int, "Cap on the records a second from each input partition, for a backlog."),
     "snapshot_after_bytes": (int, "The least journal that is replaced by a snapshot."),
     "accept_gaps": (bool, "Go on when unread records have been deleted."),
     "metrics_port": (int, "Serve /metrics, /healthz and /readyz on this port."),
@@ -65,6 +66,12 @@ def with_destination_flags(command: Command) -> Command:
     """For commands that talk to a service. They take its other settings from file or variables."""
     named = with_flags(ServiceSettings, {name: _SERVICE_FLAGS[name] for name in _DESTINATION})
     return with_flags(KafkaSettings, _KAFKA_FLAGS)(named(command))
+
+
+def with_input_flags(command: Command) -> Command:
+    """For commands that read a service's input topics."""
+    topics = {name: _SERVICE_FLAGS[name] for name in ("predictions_topic", "labels_topic")}
+    return with_flags(FieldSettings, _FIELD_FLAGS)(with_flags(ServiceSettings, topics)(command))
 
 
 @with_flags(FieldSettings, _FIELD_FLAGS)

@@ -74,9 +74,11 @@ class Feed:
         """The first offset that has not been taken."""
         return int(Messages(*self._columns).offsets[0]) if self._records else self.position
 
-    def schedule(self) -> tuple[Times, int]:
+    def schedule(self, most: int | None) -> tuple[Times, int]:
         """When each message that may be taken is due, and the time up to which none is missing."""
         due = _steady_times(self._times_taken, self._times)
+        if most and len(due) > most + _NEIGHBOURS:
+            return due[:most], int(due[most - 1])
         if self.is_fetched:
             return due, _NO_LIMIT
         # The last few lack the neighbours that would show them to be absurd.
@@ -95,13 +97,13 @@ class Feed:
         return portion
 
 
-def merge(feeds: list[Feed]) -> Delivery:
+def merge(feeds: list[Feed], most: int | None = None) -> Delivery:
     """Take the predictions and labels that are known to come before anything unfetched.
 
     Predictions go first at equal times. Any further feeds are taken whole, and before
     those, so that a calibration published ahead of the start serves the first prediction.
     """
-    schedules = [feed.schedule() for feed in feeds[:MERGED_FEEDS]]
+    schedules = [feed.schedule(most) for feed in feeds[:MERGED_FEEDS]]
     horizon, slowest = min((limit, index) for index, (_, limit) in enumerate(schedules))
     if not all(feed.is_fetched for feed in feeds[MERGED_FEEDS:]):
         horizon = NO_TIME - 1

@@ -131,8 +131,8 @@ def _model_samples(reading: Reading) -> Iterator[Sample]:
         "model_missing_total": counts.missing,
         "model_failures_total": reading.model_failures,
     }
+    yield "champion_changes_total", {}, counts.champion_changes
     if found := reading.model_set:
-        yield "champion_changes_total", {}, counts.champion_changes
         values |= {
             "model_member": {model: model in found.members for model in found.pvalues},
             "model_champion": {model: model == found.champion for model in found.pvalues},

@@ -1,5 +1,6 @@
 """What a user can set about a worker, beside the engine's and the connection's settings."""
 
+import math
 import re
 
 import msgspec
@@ -48,6 +49,7 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
     """The file of each model to host, by name."""
     create_inputs: int | None = None
     commit_interval: str = "100ms"
+    max_rate: int | None = None
     snapshot_after_bytes: int = 64 * 2**20
     accept_gaps: bool = False
     metrics_port: int | None = None
@@ -70,6 +72,8 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
             raise SettingsError("commit_interval must be from 1ms to 10s")
         if self.create_inputs is not None:
             require_range("create_inputs", self.create_inputs, 1, 1_000)
+        if self.max_rate is not None:
+            require_range("max_rate", self.max_rate, 1, 10**9)
         if self.metrics_port is not None:
             require_range("metrics_port", self.metrics_port, 1, 65_535)
         require_range("metrics_keys", self.metrics_keys, 0, 10_000)
@@ -86,3 +90,7 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def commit_seconds(self) -> float:
         return duration_millis("commit_interval", self.commit_interval) / 1000
+
+    @property
+    def records_per_commit(self) -> int | None:
+        return self.max_rate and math.ceil(self.max_rate * self.commit_seconds)

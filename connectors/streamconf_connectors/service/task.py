@@ -45,6 +45,7 @@ class Task:
         self._reading: Reading | None = None
         self._is_committed = False
         started = time.monotonic()
+        log.info("restoring a partition", extra={"partition": partition})
         # First, so that no earlier owner can commit after its state has been read.
         self._writer = cluster.writer(f"{self._settings.group_id}-{partition}")
         try:

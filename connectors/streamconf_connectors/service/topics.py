@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from streamconf.errors import SettingsError
-from streamconf_connectors.kafka.client import Cluster, Topic
+from streamconf_connectors.kafka.client import BrokerError, Cluster, Topic
 from streamconf_connectors.service.settings import TOPIC_ROLES, ServiceSettings
 
 _INPUTS = ("predictions", "labels")
@@ -53,7 +53,8 @@ def require_equal_partitions(existing: Mapping[str, Topic], settings: ServiceSet
     counts = {name: existing[name].partitions for name in names if name in existing}
     for name in (predictions, labels):
         if name not in counts:
-            raise SettingsError(f"the topic {name} has been deleted. {how_to_start_anew(settings)}")
+            # A broker that has just started lists no topics, so this may pass.
+            raise BrokerError(f"Kafka does not list the topic {name}")
     if counts.get(state, counts[predictions]) != counts[predictions]:
         raise SettingsError(
             f"{predictions} has {counts[predictions]} partitions, but the state in {state} was "

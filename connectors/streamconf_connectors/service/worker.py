@@ -44,6 +44,7 @@ class Worker:
         self._settings = config.service
         self._topics = prepare_topics(cluster, self._settings)
         self._parsers = parsers(config.fields)
+        self._most = self._settings.records_per_commit
         self._intake = Intake(cluster, self._settings)
         self._threads = ThreadPoolExecutor(_THREADS)
         self._owned: frozenset[int] | None = None
@@ -113,8 +114,8 @@ class Worker:
         elif not seat.task:
             if now >= seat.due:
                 self._start(seat, Task, self._cluster, self._config, self._topics, partition)
-        elif now >= seat.due or any(feed.is_full for feed in seat.feeds):
-            delivery = merge(seat.feeds)
+        elif now >= seat.due or (not self._most and any(feed.is_full for feed in seat.feeds)):
+            delivery = merge(seat.feeds, self._most)
             if delivery.offsets != seat.task.offsets:
                 self._start(seat, self._step, seat.task, delivery)
 
