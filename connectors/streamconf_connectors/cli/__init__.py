@@ -7,6 +7,7 @@ import typer
 from streamconf.errors import StreamconfError
 from streamconf_connectors.cli.publish import calibrate, publish, withdraw
 from streamconf_connectors.cli.replay import demo, replay
+from streamconf_connectors.cli.select import select
 from streamconf_connectors.cli.serve import serve
 from streamconf_connectors.cli.sign import sign
 
@@ -17,7 +18,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (demo, replay, serve, calibrate, publish, withdraw, sign):
+for command in (demo, replay, serve, select, calibrate, publish, withdraw, sign):
     app.command()(command)
 
 

@@ -1,0 +1,113 @@
+"""The report of a selection."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamconf_connectors.report.axes import position_axis, value_axis
+from streamconf_connectors.report.charts import Chart
+from streamconf_connectors.report.figures import counted, quantity
+from streamconf_connectors.report.page import render_page
+from streamconf_connectors.select.outcome import Outcome
+
+_MOST_CANDIDATES = 300
+_MOST_NAMES = 8
+_CLOSE_UP = 4  # times the span of the set's own errors
+
+
+class Candidate(NamedTuple):
+    name: str
+    status: str
+    change: str
+    size: float
+    error: float
+    pvalue: float
+
+
+def headline(outcome: Outcome) -> str:
+    used, offered = outcome.features_of(outcome.choice.chosen), set(outcome.design.owners)
+    return f"Chose {outcome.name}, with {len(used):,} of {counted(len(offered), 'feature')}"
+
+
+def accuracy(outcome: Outcome) -> str:
+    fitted = f"Fitted on {counted(outcome.fitted_rows, 'row')}"
+    if not len(outcome.actuals):
+        return f"{fitted}, with none held out."
+    which = "other" if outcome.sample.times is None else "latest"
+    return (
+        f"{fitted}. On the {which} {len(outcome.actuals):,}, its root mean squared error is "
+        f"{quantity(outcome.error)}, against {quantity(outcome.error_of_mean)} for a constant."
+    )
+
+
+def set_summary(outcome: Outcome) -> str:
+    choice = outcome.choice
+    if not choice.members:
+        return "Too few rows were held out to test the candidates."
+    tested = counted(int(np.isfinite(choice.pvalues).sum()), "candidate")
+    return (
+        f"The set has {len(choice.members):,} of the {tested} tested (alpha {outcome.job.alpha:g})."
+    )
+
+
+def select_report(outcome: Outcome) -> str:
+    choice = outcome.choice
+    errors = np.sqrt(choice.risks)
+    marked = errors[[*choice.members, choice.chosen]]
+    # The first models are often so bad that they flatten the part of the curve that matters.
+    least = errors.min()
+    is_near = errors <= least + max(_CLOSE_UP * (marked.max() - least), 0.01 * least)
+    has_close_up = is_near.sum() > 1 and np.ptp(errors) > _CLOSE_UP * np.ptp(errors[is_near])
+    return render_page(
+        "select.html",
+        outcome=outcome,
+        job=outcome.job,
+        headline=headline(outcome),
+        accuracy=accuracy(outcome),
+        set_summary=set_summary(outcome),
+        warnings=list(outcome.warnings()),
+        curve=_curve(outcome, np.arange(len(errors))),
+        close_up=_curve(outcome, np.flatnonzero(is_near)) if has_close_up else None,
+        candidates=_candidates(outcome),
+    )
+
+
+def _curve(outcome: Outcome, shown: np.ndarray) -> Chart:
+    choice = outcome.choice
+    sizes, errors = choice.sizes, np.sqrt(choice.risks)
+    x = position_axis(
+        max(int(sizes[shown].min()) - 1, 0), int(np.ceil(sizes[shown].max())), has_time=False
+    )
+    chart = Chart(x, value_axis(errors[shown]))
+    others = np.setdiff1d(shown, choice.members)
+    chart.line("interval", "Path", sizes[shown], errors[shown])
+    chart.dots("rival", "Not in the set", sizes[others], errors[others])
+    chart.dots("chosen", "Chosen", sizes[[choice.chosen]], errors[[choice.chosen]])
+    chart.dots("in-set", "In the set", sizes[choice.members], errors[choice.members])
+    return chart
+
+
+def _candidates(outcome: Outcome) -> list[Candidate]:
+    """Those with the least risk, each with how its features differ from the chosen model's."""
+    choice = outcome.choice
+    chosen, rows = set(outcome.features_of(choice.chosen)), []
+    for index in np.sort(np.argsort(choice.risks, kind="stable")[:_MOST_CANDIDATES]):
+        own = set(outcome.features_of(index))
+        changes = [_listed("with", own - chosen), _listed("without", chosen - own)]
+        marks = {"chosen": index == choice.chosen, "in the set": index in choice.members}
+        rows.append(
+            Candidate(
+                choice.names[index],
+                ", ".join(mark for mark, applies in marks.items() if applies),
+                "; ".join(filter(None, changes)) or "the same",
+                choice.sizes[index],
+                choice.risks[index] ** 0.5,
+                choice.pvalues[index],
+            )
+        )
+    return rows
+
+
+def _listed(word: str, names: set[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    return f"{word} {', '.join(sorted(names)[:_MOST_NAMES])}{more}" if names else ""

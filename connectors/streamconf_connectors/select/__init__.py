@@ -1,0 +1,1 @@
+"""The batch job that chooses a model from recent labelled data."""

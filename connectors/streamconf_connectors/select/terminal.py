@@ -1,0 +1,71 @@
+"""A selection as a terminal or a scheduler sees it: progress, a summary and an exit code."""
+
+import signal
+import sys
+import time
+from collections.abc import Iterator
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+from streamconf_connectors.kafka.client import BrokerError
+from streamconf_connectors.report.figures import printable, shortened
+from streamconf_connectors.report.select import accuracy, headline, set_summary
+from streamconf_connectors.select.job import SelectJob, TooFewRowsError
+from streamconf_connectors.select.outcome import Outcome
+from streamconf_connectors.select.run import MODEL, REPORT, SELECTION, run_select
+from streamconf_connectors.select.success import MetricsError, MetricsTarget
+
+EXIT_CODES = {TooFewRowsError: 3, BrokerError: 4, MetricsError: 5}  # any other error gives 1
+_MOST_LISTED = 10
+
+
+def select_in_terminal(job: SelectJob, metrics: MetricsTarget) -> None:
+    # A scheduler's time limit then unwinds the job, which removes its scratch files.
+    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        outcome = _run_with_progress(job)
+        for line in _summary(outcome):
+            print(printable(line, sys.stdout.encoding))
+        values = {
+            "last_success_timestamp_seconds": time.time(),
+            "rows": len(outcome.sample.actuals),
+            "set_size": len(outcome.choice.members),
+        }
+        metrics.record(job.config.service.name if job.config else job.target_name, values)
+    except tuple(EXIT_CODES) as error:
+        print(f"streamconf: {error}", file=sys.stderr)
+        sys.exit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind)))
+    finally:
+        signal.signal(signal.SIGTERM, before)
+
+
+def _run_with_progress(job: SelectJob) -> Outcome:
+    errors = Console(stderr=True)
+    columns = (BarColumn(), TimeElapsedColumn(), "{task.description}")
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task("", total=1)
+        return run_select(
+            job, lambda step, done: bar.update(task, description=step, completed=done)
+        )
+
+
+def _summary(outcome: Outcome) -> Iterator[str]:
+    job = outcome.job
+    yield headline(outcome)
+    if features := outcome.features_of(outcome.choice.chosen):
+        more = ", ..." if features[2 * _MOST_LISTED :] else ""
+        yield f"Features: {', '.join(map(shortened, features[: 2 * _MOST_LISTED]))}{more}"
+    yield accuracy(outcome)
+    yield set_summary(outcome)
+    yield from outcome.warnings()
+    left_out = list(outcome.design.left_out.items())
+    yield from (f"Left out {shortened(name)!r}: it {why}" for name, why in left_out[:_MOST_LISTED])
+    if left_out[_MOST_LISTED:]:
+        yield f"Left out {len(left_out) - _MOST_LISTED:,} more: see the report"
+    yield from (f"Skipped {count:,} {cause}" for cause, count in outcome.sample.skipped.items())
+    yield f"Model:  {job.out / MODEL}"
+    yield f"Set:    {job.out / SELECTION}"
+    yield f"Report: {job.out / REPORT}"
+    if job.publish:
+        yield f"Published {outcome.name}. To roll back: streamconf withdraw {outcome.name}"
