@@ -2,5 +2,6 @@
 
 from streamconf.sklearn.path import PathCVC
 from streamconf.sklearn.search import CVCSearch
+from streamconf.sklearn.split import SplitConformalRegressor
 
-__all__ = ["CVCSearch", "PathCVC"]
+__all__ = ["CVCSearch", "PathCVC", "SplitConformalRegressor"]

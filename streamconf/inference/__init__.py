@@ -1,0 +1,1 @@
+"""Inference on a fixed sample: full conformal, in-sample intervals, variable importance."""

@@ -1,0 +1,165 @@
+"""`SplitConformalRegressor`: fit on some rows, rank the errors on the others."""
+
+import math
+from numbers import Integral
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import check_is_fitted
+
+from streamconf.errors import SettingsError
+from streamconf.inference.ranks import (
+    Floats,
+    bounds_around,
+    checked_level,
+    conformal_radius,
+    exact_level,
+)
+from streamconf.intervals.settings import DEFAULT_LEVEL, DEFAULT_WINDOW, MAX_WINDOW
+from streamconf.selection.losses import whole_number
+from streamconf.sklearn.split_fit import (
+    Rows,
+    ScaledFit,
+    Wrapper,
+    checked_rows,
+    checked_seed,
+    fit_scale,
+    fit_scaled,
+    predict,
+    require_regressor,
+    require_trainable,
+)
+
+if TYPE_CHECKING:
+    from streamconf.intervals.calibrator import Calibrator
+
+
+class SplitConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
+    """Intervals for any regressor, covering at least the level if rows are exchangeable.
+
+    >>> from sklearn.linear_model import Ridge
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(4_000, 2))
+    >>> y = X[:, 0] + rng.normal(size=4_000)
+    >>> lower, upper = SplitConformalRegressor(Ridge()).fit(X, y).predict_interval([[5, 0]])
+    >>> round(lower[0]), round(upper[0])
+    (3, 7)
+
+    Args:
+        prefit: The estimator was fitted on other rows. A `FrozenEstimator` always counts as such.
+        scale_estimator: A regressor that learns the size of the error. Widths follow it.
+        calibration_size: The share or the number of rows that nothing is fitted on.
+        shuffle: If false, the last rows calibrate.
+
+    Lei, G'Sell, Rinaldo, Tibshirani and Wasserman, "Distribution-Free Predictive Inference for
+    Regression", JASA 113 (2018).
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        confidence_level: float = DEFAULT_LEVEL,
+        *,
+        prefit: bool = False,
+        scale_estimator: Any = None,
+        calibration_size: float = 0.5,
+        shuffle: bool = True,
+        seed: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.confidence_level = confidence_level
+        self.prefit = prefit
+        self.scale_estimator = scale_estimator
+        self.calibration_size = calibration_size
+        self.shuffle = shuffle
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        checked_level(self.confidence_level)
+        seed, prefit = checked_seed(self.seed), self._checked_prefit()
+        learns = not prefit or self.scale_estimator is not None
+        X, y = checked_rows(X, y, 2 if learns else 1)
+        if learns:
+            train, rows = self._split(len(y), seed)
+            fit = self._learn(_safe_indexing(X, train), y[train], prefit, seed)
+        else:
+            fit, rows = ScaledFit(self.estimator), np.arange(len(y))
+        held_out = _safe_indexing(X, rows)
+        predictions, scales = predict(fit.model, held_out), fit.scales(held_out, len(rows))
+
+        self._note_columns(X)
+        self._fit, self._calibration = fit, (predictions, y[rows], scales)
+        self.estimator_, self.scale_estimator_ = fit.model, fit.scale_model
+        self.calibration_rows_ = rows
+        self.scores_ = np.abs(y[rows] - predictions) / scales
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return predict(self.estimator_, X)
+
+    def predict_scale(self, X: Any) -> Floats:
+        """What each row's width is proportional to: 1 without a `scale_estimator`."""
+        count = len(self.predict(X))
+        return self._fit.scales(X, count)
+
+    def predict_interval(
+        self, X: Any, confidence_level: float | None = None
+    ) -> tuple[Floats, Floats]:
+        """Lower and upper bounds. They are infinite if too few rows calibrate for the level."""
+        predictions = self.predict(X)
+        level = self.confidence_level if confidence_level is None else confidence_level
+        radius = conformal_radius(self.scores_, level)
+        return bounds_around(predictions, radius * self._fit.scales(X, len(predictions)))
+
+    def to_calibrator(self, method: str = "split", **settings: Any) -> "Calibrator":
+        """A `Calibrator` that has seen the calibration rows, in their order in the input.
+
+        By default it starts with this estimator's intervals. With a `scale_estimator`, pass it
+        `predict_scale` as the `scale` of each prediction.
+        """
+        from streamconf.intervals.calibrator import Calibrator  # numba is slow to import
+
+        check_is_fitted(self)
+        predictions, actuals, scales = self._calibration
+        window = min(max(len(actuals), DEFAULT_WINDOW), MAX_WINDOW)
+        defaults: dict[str, Any] = {"confidence_level": self.confidence_level, "window": window}
+        calibrator = Calibrator(method=method, **defaults | settings)
+        calibrator.run(predictions, actuals, scales=scales)
+        return calibrator
+
+    def _checked_prefit(self) -> bool:
+        if self.scale_estimator is not None:
+            require_trainable("scale_estimator", self.scale_estimator)
+        if not (self.prefit or isinstance(self.estimator, FrozenEstimator)):
+            require_trainable("estimator", self.estimator)
+            return False
+        require_regressor("estimator", self.estimator, ("predict",))
+        try:
+            if isinstance(self.estimator, BaseEstimator):
+                check_is_fitted(self.estimator)
+        except NotFittedError:
+            raise SettingsError(
+                "prefit needs a fitted estimator. Cloning unfits one, unless it is wrapped in "
+                "sklearn.frozen.FrozenEstimator"
+            ) from None
+        return True
+
+    def _split(self, count: int, seed: int) -> tuple[Rows, Rows]:
+        if isinstance(self.calibration_size, Integral):
+            size = whole_number("calibration_size", int(self.calibration_size), 1, count - 1)
+        else:
+            share = exact_level(checked_level(self.calibration_size, "calibration_size"))
+            size = min(math.ceil(count * share), count - 1)
+        order = np.random.default_rng(seed).permutation(count) if self.shuffle else np.arange(count)
+        return np.sort(order[:-size]), np.sort(order[-size:])
+
+    def _learn(self, X: Any, y: Floats, prefit: bool, seed: int) -> ScaledFit:
+        if not prefit:
+            return fit_scaled(self.estimator, self.scale_estimator, X, y, seed)
+        errors = np.abs(y - predict(self.estimator, X))
+        return fit_scale(self.estimator, self.scale_estimator, X, errors, seed)
