@@ -35,9 +35,14 @@ def java():
 
 
 @pytest.fixture
-def service(broker, tmp_path):
+def client():
+    return os.environ.get("STREAMCONF_CLIENT", "kafka-python")
+
+
+@pytest.fixture
+def service(broker, client, tmp_path):
     """Topics under a name of their own, and the means to run workers on them."""
-    service = Service(broker, f"t{uuid.uuid4().hex[:8]}", tmp_path)
+    service = Service(broker, f"t{uuid.uuid4().hex[:8]}", tmp_path, client)
     yield service
     service.close()
 

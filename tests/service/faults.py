@@ -1,6 +1,6 @@
 """A seeded run of workers under faults, checked against an undisturbed run of the same input.
 
-The full run: PYTHONPATH=scripts python tests/service/faults.py EVENTS FAULTS [SEED]
+The full run: PYTHONPATH=scripts python tests/service/faults.py CLIENT EVENTS FAULTS [SEED]
 """
 
 import itertools
@@ -21,7 +21,7 @@ from harness import Service, eventually
 
 PARTITIONS, KEYS, LABEL_DELAY, SESSION_SECONDS = 4, 40, 300, 3
 FAULTS = ("kill_in_commit", "join", "freeze", "kill_in_restore", "leave", "restart_broker", "kill")
-SECONDS_A_FAULT = 4
+SECONDS_A_FAULT = 10  # the input is paced to outlast the faults, and the rest is then taken at once
 POISON = (b"\xff", b"{}", b'{"id": "p", "prediction": NaN, "actual": NaN}', b"[" * 5_000)
 
 
@@ -145,9 +145,9 @@ def outputs(service):
     }
 
 
-def run(directory, events, faults, seed=0):
+def run(directory, client, events, faults, seed=0):
     with Broker(directory, free_port()) as broker:
-        services = [Service(broker.address, name, directory) for name in ("faulty", "calm")]
+        services = [Service(broker.address, name, directory, client) for name in ("faulty", "calm")]
         try:
             return _run(broker, *services, events, faults, seed)
         finally:
@@ -200,4 +200,4 @@ def _run(broker, faulty, calm, events, faults, seed):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        print("None lost or repeated:", run(Path(scratch), *map(int, sys.argv[1:])))
+        print("None lost or repeated:", run(Path(scratch), sys.argv[1], *map(int, sys.argv[2:])))

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import kafka
 import msgspec
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from broker import HOST, free_port
 
 STREAMCONF = Path(sys.executable).with_name("streamconf")
+on_each_client = pytest.mark.parametrize("client", ["kafka-python", "confluent"])
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -79,7 +81,8 @@ class WorkerProcess:
 
 
 class Service:
-    def __init__(self, address, name, directory):
+    def __init__(self, address, name, directory, client="kafka-python"):
+        self._environment = {"STREAMCONF_SESSION_TIMEOUT": "3s", "STREAMCONF_CLIENT": client}
         self.address, self.name, self._directory = address, name, directory
         self.admin = kafka.KafkaAdminClient(bootstrap_servers=address)
         self._producer = kafka.KafkaProducer(
@@ -105,14 +108,19 @@ class Service:
     def start(self, *arguments, **environment):
         common = ["--name", self.name, "--bootstrap-servers", self.address]
         log = self._directory / f"{self.name}-{len(self.workers)}.log"
-        environment = {"STREAMCONF_SESSION_TIMEOUT": "6s"} | environment
+        environment = self._environment | environment
         self.workers.append(WorkerProcess([*common, *map(str, arguments)], log, environment))
         return self.workers[-1]
 
     def run(self, *arguments):
         """Another command, aimed at this service."""
         command = [STREAMCONF, *arguments, "--name", self.name, "--bootstrap-servers", self.address]
-        return subprocess.run(list(map(str, command)), capture_output=True, text=True)
+        return subprocess.run(
+            list(map(str, command)),
+            capture_output=True,
+            text=True,
+            env=os.environ | self._environment,
+        )
 
     def messages(self, role):
         """All that has been committed so far."""

@@ -4,13 +4,8 @@ import subprocess
 import kafka
 import pytest
 
-import faults
 from broker import HOST, Broker, free_port, java_program
-from harness import Service, eventually
-
-
-def test_exactly_once_under_each_kind_of_fault(java, tmp_path):
-    assert faults.run(tmp_path, 60_000, len(faults.FAULTS))["intervals"] == 30_000
+from harness import Service, eventually, on_each_client
 
 
 def predict(service, worker, *ids):
@@ -33,6 +28,7 @@ def cut(service, role, offset):
     service.admin.delete_records({kafka.TopicPartition(service.topic(role), 0): offset})
 
 
+@on_each_client
 def test_what_cannot_go_on_stops_with_advice_and_loses_nothing(used):
     assert "window 500, and cannot take 9" in used.start("--window", 9).failure()
     assert "made by the group" in used.start("--group", "other").failure()
@@ -52,6 +48,7 @@ def test_what_cannot_go_on_stops_with_advice_and_loses_nothing(used):
     assert "--state-topic" in used.start().failure()
 
 
+@on_each_client
 def test_corrupt_or_deleted_state_stops_with_advice(used):
     [checkpoint] = [each for each in used.messages("state") if each.key == b"checkpoint"]
     damaged = bytearray(checkpoint.value)
@@ -64,7 +61,8 @@ def test_corrupt_or_deleted_state_stops_with_advice(used):
     assert "it is empty" in used.start().failure()
 
 
-def test_tls_and_sasl(java, tmp_path):
+@on_each_client
+def test_tls_and_sasl(java, client, tmp_path):
     secret, store, authority = "hunter2-secret", tmp_path / "store.jks", tmp_path / "ca.pem"
     keytool = [java_program("keytool"), "-keystore", store, "-storepass", secret, "-alias", "a"]
     generate = ["-genkeypair", "-keyalg", "RSA", "-keypass", secret, "-dname", "CN=broker"]
@@ -85,7 +83,7 @@ def test_tls_and_sasl(java, tmp_path):
     options += ["--sasl-username", "app", "--connect-timeout", "3s", "--create-inputs", 1]
     trusting = [*options, "--ssl-ca-file", authority]
     with Broker(tmp_path, plain, **properties) as broker:
-        service = Service(broker.address, "secure", tmp_path)
+        service = Service(broker.address, "secure", tmp_path, client)
         try:
             wrong = service.start(*trusting, STREAMCONF_SASL_PASSWORD=f"not-{secret}")
             untrusting = service.start(*options, STREAMCONF_SASL_PASSWORD=secret)

@@ -10,7 +10,7 @@ import pytest
 
 from broker import HOST, free_port
 from flights import flight_records
-from harness import STREAMCONF
+from harness import STREAMCONF, on_each_client
 
 
 def bounds(record):
@@ -18,6 +18,7 @@ def bounds(record):
     return -math.inf if lower is None else float(lower), math.inf if upper is None else float(upper)
 
 
+@on_each_client
 def test_flights_equal_the_replay_across_a_stop_and_a_kill(service, tmp_path):
     subprocess.run([STREAMCONF, "demo", "--out", tmp_path], check=True, capture_output=True)
     with (tmp_path / "intervals.csv").open() as file:
@@ -38,6 +39,7 @@ def test_flights_equal_the_replay_across_a_stop_and_a_kill(service, tmp_path):
     assert [each.key for each in service.messages("state")].count(b"checkpoint") == 1
 
 
+@on_each_client
 def test_bad_records_are_rejected_and_change_nothing(service):
     bad = [
         (b"\xff\xfe", "malformed"),
@@ -116,6 +118,7 @@ def test_own_topics_and_fields_from_flags_environment_and_file(service, tmp_path
     assert "`model.value`" in service.read("rejected")[0]["detail"]
 
 
+@on_each_client
 def test_only_committed_input_counts_and_markers_block_nothing(service):
     service.create()
     service.send("predictions", [{"id": n, "prediction": 0, "time": n} for n in range(20)])

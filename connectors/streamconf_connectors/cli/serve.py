@@ -31,6 +31,7 @@ _SERVICE_FLAGS: Flags = {
 }
 _KAFKA_FLAGS: Flags = {
     "bootstrap_servers": (str, "HOST:PORT, or several with commas. Needed."),
+    "client": (str, "kafka-python or confluent. auto takes confluent if it is installed."),
     "security_protocol": (str, f"One of {', '.join(PROTOCOLS)}."),
     "ssl_ca_file": (str, "The authorities to trust.  [default: the system's]"),
     "ssl_certificate_file": (str, "This client's certificate."),

@@ -1,10 +1,11 @@
 """What a Kafka client library has to provide. Every failure is a `BrokerError`."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum, auto
+from importlib.util import find_spec
 from typing import NamedTuple, Protocol
 
-from streamconf.errors import StreamconfError
+from streamconf.errors import SettingsError, StreamconfError
 from streamconf_connectors.kafka.settings import KafkaSettings
 
 FETCH_WAIT_MILLIS = 20
@@ -99,13 +100,24 @@ class Cluster(Protocol):
 
 
 def connect(settings: KafkaSettings) -> Cluster:
-    from streamconf_connectors.kafka.python_client import PythonCluster
-
     try:
-        return PythonCluster(settings)
+        return _cluster_type(settings.client)(settings)
     except BrokerError as error:
         raise BrokerError(
             f"cannot reach Kafka at {settings.bootstrap_servers} over "
             f"{settings.security_protocol} within {settings.connect_timeout}: check the address, "
             f"the protocol and the credentials ({error})"
         ) from None
+
+
+def _cluster_type(client: str) -> Callable[[KafkaSettings], Cluster]:
+    has_confluent = find_spec("confluent_kafka") is not None
+    if client == "kafka-python" or (client == "auto" and not has_confluent):
+        from streamconf_connectors.kafka.python_client import PythonCluster
+
+        return PythonCluster
+    if not has_confluent:
+        raise SettingsError("the client confluent needs an extra: pip install '.[confluent]'")
+    from streamconf_connectors.kafka.confluent_client import ConfluentCluster
+
+    return ConfluentCluster

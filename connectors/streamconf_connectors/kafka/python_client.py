@@ -84,10 +84,8 @@ class PythonCluster:
 
     def create_topic(self, name: str, shape: Topic, config: Mapping[str, str]) -> None:
         topic = {"num_partitions": shape.partitions, "replication_factor": shape.replicas}
-        with self._lock, _translated():
-            with suppress(errors.TopicAlreadyExistsError):
-                self._admin.create_topics({name: topic | {"configs": config}})
-            self._admin.wait_for_topics([name])
+        with self._lock, _translated(), suppress(errors.TopicAlreadyExistsError):
+            self._admin.create_topics({name: topic | {"configs": config}})
 
     def topic_config(self, name: str) -> dict[str, str]:
         found = self._ask("describe_configs", [ConfigResource("topic", name)], config_filter="all")

@@ -7,6 +7,7 @@ import msgspec
 from streamconf.errors import SettingsError
 from streamconf.settings import duration_millis, require_choice
 
+CLIENTS = ("auto", "kafka-python", "confluent")
 PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _FILES = ("ssl_ca_file", "ssl_certificate_file", "ssl_key_file")
@@ -15,6 +16,7 @@ SECRETS = ("sasl_password", "ssl_key_password")
 
 class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
     bootstrap_servers: str
+    client: str = "auto"
     security_protocol: str = "PLAINTEXT"
     ssl_ca_file: str | None = None
     ssl_certificate_file: str | None = None
@@ -27,6 +29,7 @@ class KafkaSettings(msgspec.Struct, frozen=True, kw_only=True):
     session_timeout: str = "10s"
 
     def __post_init__(self) -> None:
+        require_choice("client", self.client, CLIENTS)
         require_choice("security_protocol", self.security_protocol, PROTOCOLS)
         require_choice("sasl_mechanism", self.sasl_mechanism, MECHANISMS)
         for server in self.servers:

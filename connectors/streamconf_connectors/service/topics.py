@@ -1,5 +1,6 @@
 """Checking the input topics, and making the others."""
 
+import time
 from collections.abc import Mapping
 
 from streamconf.errors import SettingsError
@@ -7,6 +8,7 @@ from streamconf_connectors.kafka.client import BrokerError, Cluster, Topic
 from streamconf_connectors.service.settings import TOPIC_ROLES, ServiceSettings
 
 _INPUTS = ("predictions", "labels")
+_CREATION_SECONDS = 15
 _MOST_REPLICAS = 3
 # The worker itself deletes the state that a snapshot has replaced.
 _STATE_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
@@ -27,7 +29,7 @@ def prepare_topics(cluster: Cluster, settings: ServiceSettings) -> dict[str, Top
             )
         replicas = min(_MOST_REPLICAS, cluster.brokers())
         cluster.create_topic(name, Topic(settings.create_inputs, replicas), {})
-    existing = cluster.topics()
+    existing = _once_listed(cluster, [settings.topic(role) for role in _INPUTS])
     require_equal_partitions(existing, settings)
     for role in TOPIC_ROLES:
         if settings.topic(role) not in existing:
@@ -35,17 +37,27 @@ def prepare_topics(cluster: Cluster, settings: ServiceSettings) -> dict[str, Top
             shape = existing[settings.topic("predictions")]
             shape = shape._replace(partitions=1) if role == "model-sets" else shape
             cluster.create_topic(settings.topic(role), shape, config)
+    existing = _once_listed(cluster, [settings.topic(role) for role in TOPIC_ROLES])
     state = settings.topic("state")
     config = cluster.topic_config(state)
     if wrong := [
         f"{name}={value}" for name, value in _STATE_CONFIG.items() if config[name] != value
     ]:
         raise SettingsError(f"Kafka would delete state from {state}: set {', '.join(wrong)} on it")
-    existing = cluster.topics()
     control, partitions = settings.topic("control"), existing[state].partitions
     if existing[control].partitions != partitions:
         raise SettingsError(f"{control} must have {partitions} partitions, like the inputs")
     return {role: existing[settings.topic(role)] for role in TOPIC_ROLES}
+
+
+def _once_listed(cluster: Cluster, names: list[str]) -> dict[str, Topic]:
+    """Brokers learn of a new topic a moment after it is made."""
+    deadline = time.monotonic() + _CREATION_SECONDS
+    while missing := set(names) - set(existing := cluster.topics()):
+        if time.monotonic() > deadline:
+            raise BrokerError(f"Kafka does not list {', '.join(sorted(missing))}")
+        time.sleep(0.1)
+    return existing
 
 
 def require_equal_partitions(existing: Mapping[str, Topic], settings: ServiceSettings) -> None:
