@@ -3,6 +3,7 @@
 import numpy as np
 from joblib import Parallel, delayed
 from matplotlib.figure import Figure
+from sklearn.linear_model import lasso_path
 
 from streamconf.sklearn import PathCVC
 
@@ -40,23 +41,29 @@ def published(setting):
     return sets | dict(zip(VARIABLE_MEASURES, shares, strict=False))
 
 
-def trial(setting, seed):
-    path, design, signal = setting
+def data_set(setting, seed):
+    _, design, signal = setting
     rng = np.random.default_rng([seed, SETTINGS.index(setting)])
     shared = CORRELATIONS[design]
     X = np.sqrt(1 - shared) * rng.normal(size=(ROWS, COLUMNS))
     X += np.sqrt(shared) * rng.normal(size=(ROWS, 1))
     beta = np.pad(SIGNALS[signal], (0, COLUMNS - len(SIGNALS[signal])))
-    fit = PathCVC(path, max_steps=20, seed=seed).fit(X, X @ beta + rng.normal(size=ROWS))
+    return X, X @ beta + rng.normal(size=ROWS), beta
+
+
+def trial(setting, seed, judge_refits=False):
+    X, y, beta = data_set(setting, seed)
+    fit, shared = PathCVC(setting[0], max_steps=20, seed=seed).fit(X, y), CORRELATIONS[setting[1]]
 
     def excess_risk(coefs, intercepts):
         error = coefs - beta
         return (1 - shared) * (error**2).sum(-1) + shared * error.sum(-1) ** 2 + intercepts**2
 
     # The test is about the fold fits, so the best candidate is the one whose folds do best.
-    risks = excess_risk(fit.fold_coefs_, fit.fold_intercepts_).mean(0)
+    refits = excess_risk(fit.coef_path_, fit.intercept_path_)
+    risks = refits if judge_refits else excess_risk(fit.fold_coefs_, fit.fold_intercepts_).mean(0)
     is_best = np.isclose(risks, risks.min(), rtol=1e-12, atol=0)
-    oracle = excess_risk(fit.coef_path_, fit.intercept_path_).argmin()
+    oracle = refits.argmin()
     is_right = ((fit.coef_path_ != 0) == (beta != 0)).all(1)
     result = fit.result_
     values = [is_best[result.members].any(), len(result.members), is_best[result.winner]]
@@ -76,6 +83,27 @@ def compare(setting, data_sets, n_jobs=None):
     return cells
 
 
+def unscaled_path_holds_the_truth(setting, seed):
+    X, y, beta = data_set(setting, seed)
+    X, y = X - X.mean(0), y - y.mean()
+    penalties = np.abs(X.T @ y).max() / ROWS * np.geomspace(1, 1e-4, 50)
+    coefs = lasso_path(X, y, alphas=penalties[:16])[1]  # the rest keep far too many columns
+    return ((coefs.T != 0) == (beta != 0)).all(1).any()
+
+
+def explain(data_sets):
+    """Rerun the rows that differ most, changing a detail that the talk leaves open."""
+    print("If the best candidate is the one whose refit on all rows does best, not its fold fits:")
+    for setting in ("lasso", "identity", "simple"), ("stepwise", "correlated", "mixed"):
+        trials = [trial(setting, seed, judge_refits=True) for seed in range(data_sets)]
+        shares = [f"{m} {np.mean([each[m] for each in trials]):.2f}" for m in SET_MEASURES[::2]]
+        print(f"  {', '.join(setting)}: {', '.join(shares)}")
+    setting = "lasso_ls", "correlated", "simple"
+    share = np.mean([unscaled_path_holds_the_truth(setting, seed) for seed in range(data_sets)])
+    print("If the lasso's columns are not scaled to unit variance:")
+    print(f"  {', '.join(setting)}: the right variables are on the path in {share:.2f}")
+
+
 def main(out, small):
     data_sets = 4 if small else 100
     print(f"\nLei's tables: {data_sets} data sets each, standard errors in brackets")
@@ -89,6 +117,8 @@ def main(out, small):
             print(f"{name:30} {measure:25} {figures}", flush=True)
     gaps = [abs(cell[-1]) for cells in table.values() for cell in cells.values()]
     print(f"{sum(gap <= 2 for gap in gaps)} of {len(gaps)} are within two standard errors.")
+    if not small:
+        explain(data_sets)
     plot(table).savefig(out / "lei-tables.png", dpi=120)
 
 
@@ -103,6 +133,7 @@ def plot(table):
         axes.errorbar(theirs, lines - 0.15, xerr=2 * their_error, fmt="s", label="published")
         axes.set_yticks(lines, names)
         axes.set_title(measure)
+        axes.locator_params("x", nbins=5)
     figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=2)
     figure.suptitle("Lei's simulations: means, with two standard errors")
     return figure
