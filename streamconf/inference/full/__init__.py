@@ -1,0 +1,1 @@
+"""Full conformal prediction: the labels that would not stand out if the fit included them."""

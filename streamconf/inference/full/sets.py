@@ -1,0 +1,82 @@
+"""Prediction sets, as arrays with a row (lower, upper) for each closed interval, in order."""
+
+from typing import Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.float64]
+
+SAME_SLOPE = 1e-9
+"""Residuals whose slopes differ by less than this share move in step."""
+
+
+class Trial(Protocol):
+    """One new row. Its rivals at a label are the training rows that score at least as high."""
+
+    def rivals(self, label: float) -> int: ...
+
+    def labels_with(self, rivals: int) -> Floats:
+        """The set of labels that have at least so many rivals, one or more."""
+
+
+def whole_line() -> Floats:
+    return np.array([[-np.inf, np.inf]])
+
+
+def rounding_slack(y: Floats) -> float:
+    """Ties favour the label, and with discrete targets rounding must not break them."""
+    return float(1e-12 * np.ptp(y) + 1e-14 * np.abs(y).max())
+
+
+def count_rivals(residuals: Floats, own: float, slack: float) -> int:
+    return int(np.count_nonzero(np.abs(residuals) >= abs(own) * (1 - SAME_SLOPE) - slack))
+
+
+def spans_with(
+    rivals: int, residuals: Floats, slopes: Floats, length: float, slack: float
+) -> list[tuple[float, float]]:
+    """Where in [0, length] the new row has enough rivals, while residuals move at these slopes.
+
+    The new row comes last. Its residual is at least 0 and does not fall.
+    """
+    own, own_slope = residuals[-1], slopes[-1]
+    # A rival is above `own` or below `-own`: two half-lines, which meet only where `own` is 0.
+    leads = np.concatenate((residuals[:-1], -residuals[:-1])) - own
+    gains = np.concatenate((slopes[:-1], -slopes[:-1])) - own_slope
+    gains[np.abs(gains) <= SAME_SLOPE * own_slope] = 0
+    leads[np.abs(leads) <= slack] = 0
+    ahead = leads >= 0
+    turning = np.flatnonzero(np.where(ahead, gains < 0, gains > 0))
+    times = -leads[turning] / gains[turning]
+    in_reach = times <= length
+    times, leaving = times[in_reach], ahead[turning[in_reach]]
+    surplus = np.count_nonzero(ahead) - rivals
+    if surplus >= (leavers := np.count_nonzero(leaving)):
+        return [(0.0, length)]
+    if surplus + len(times) - leavers < 0:
+        return []
+    order = np.lexsort((leaving, times))  # at one time arrivals go first: the spans are closed
+    inside = np.concatenate(([False, surplus >= 0], np.cumsum(1 - 2 * leaving[order]) >= -surplus))
+    starts = np.concatenate(([0.0], times[order]))
+    edges = starts[inside[1:] != inside[:-1]].tolist() + [length] * bool(inside[-1])
+    return list(zip(edges[::2], edges[1::2], strict=True))
+
+
+def union(intervals: list[tuple[float, float]], slack: float) -> Floats:
+    """Widen each interval by `slack`, and join those that touch."""
+    joined: list[list[float]] = []
+    for lower, upper in sorted(intervals):
+        if joined and lower - slack <= joined[-1][1]:
+            joined[-1][1] = max(joined[-1][1], upper + slack)
+        else:
+            joined.append([lower - slack, upper + slack])
+    return np.array(joined, np.float64).reshape(-1, 2)
+
+
+def around(
+    centre: float, below: list[tuple[float, float]], above: list[tuple[float, float]], slack: float
+) -> Floats:
+    """The set made of spans that are given as distances from `centre`."""
+    intervals = [(centre - far, centre - near) for near, far in below]
+    return union(intervals + [(centre + near, centre + far) for near, far in above], slack)

@@ -1,0 +1,212 @@
+"""`FullConformalRegressor`: prediction sets that spend no rows on calibration."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from operator import methodcaller
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils import _safe_indexing
+from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from streamconf.errors import InputError, SettingsError
+from streamconf.inference.full.sets import Floats, Trial, whole_line
+from streamconf.inference.full.smoother import Smoother
+from streamconf.inference.ranks import conformal_rank
+from streamconf.intervals.settings import DEFAULT_LEVEL, MAX_MAGNITUDE
+from streamconf.selection.losses import whole_number
+from streamconf.settings import require_choice
+from streamconf.sklearn.full_refits import Score, Search, table_copy
+from streamconf.sklearn.full_routes import Direct, exact_route, require_room
+from streamconf.sklearn.split_fit import (
+    Wrapper,
+    checked_rows,
+    checked_seed,
+    fit_copy,
+    predict,
+    require_trainable,
+)
+
+
+class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
+    """The labels that would not stand out if the estimator were refitted with the new row.
+
+    They cover at least the level if rows are exchangeable and the fit ignores their order.
+
+    >>> from sklearn.linear_model import Ridge
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(100, 2))
+    >>> model = FullConformalRegressor(Ridge()).fit(X, X[:, 0] + rng.normal(size=100))
+    >>> lower, upper = model.predict_interval([[2, 0]])
+    >>> model.method_, round(lower[0]), round(upper[0])
+    ('exact', 0, 3)
+
+    Args:
+        conformity_score: `score(refitted, X, y)` gives a number for each of the n + 1 rows, higher
+            for stranger ones, and treats them all alike. The default is the absolute residual.
+        method: "exact", "search", or "auto" for the first if it applies.
+        grid_size: How many labels the search tries before it bisects each end.
+        seed: For any `random_state` that is unset, so that all refits share it.
+
+    Lei, G'Sell, Rinaldo, Tibshirani and Wasserman, "Distribution-Free Predictive Inference for
+    Regression", JASA 113 (2018).
+    """
+
+    scale_estimator = None
+
+    def __init__(
+        self,
+        estimator: Any,
+        confidence_level: float = DEFAULT_LEVEL,
+        *,
+        conformity_score: Score | None = None,
+        method: str = "auto",
+        grid_size: int = 100,
+        n_jobs: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.confidence_level = confidence_level
+        self.conformity_score = conformity_score
+        self.method = method
+        self.grid_size = grid_size
+        self.n_jobs = n_jobs
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any) -> Self:
+        require_trainable("estimator", self.estimator)
+        require_choice("method", self.method, ("auto", "exact", "search"))
+        if not (self.conformity_score is None or callable(self.conformity_score)):
+            raise SettingsError("conformity_score must be a function of (estimator, X, y)")
+        grid_size, seed = (
+            whole_number("grid_size", self.grid_size, 4, 100_000),
+            checked_seed(self.seed),
+        )
+        X, y = checked_rows(X, y, 1)
+        X, y = table_copy(X), y.copy()
+        rank = conformal_rank(len(y), self.confidence_level)
+        require_room(self.estimator, len(y))
+        fitted = fit_copy(self.estimator, table_copy(X), y.copy(), seed)
+        route = self._route(fitted, X, y)
+        if isinstance(route, str) and self.method == "exact":
+            raise SettingsError(f"there is no exact method: {route}")
+
+        self._note_columns(X)
+        self.estimator_, self._rank = fitted, (self.confidence_level, rank)
+        self._search = Search(fitted, X, y, self.conformity_score, grid_size, seed)
+        self._exact, self.search_reason_ = (
+            (None, route) if isinstance(route, str) else (route, None)
+        )
+        self.method_ = "search" if self._exact is None else "exact"
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return predict(self.estimator_, X)
+
+    def predict_interval(
+        self, X: Any, confidence_level: float | None = None
+    ) -> tuple[Floats, Floats]:
+        """The least and the greatest label of each row's set, or NaN if it is empty."""
+        X, rivals = self._checked(X), self._rivals_needed(confidence_level)
+        solved = self._exact.solved if isinstance(self._exact, Direct) else None
+        if rivals and isinstance(solved, Smoother):
+            ends = solved.plain_intervals(X, rivals)
+        else:
+            ends = np.full((2, X.shape[0]), np.nan)
+        if len(rest := np.isnan(ends[0]).nonzero()[0]):
+            for row, parts in zip(rest, self._sets(X, rest.tolist(), rivals), strict=True):
+                if len(parts):
+                    ends[:, row] = parts[0, 0], parts[-1, 1]
+        return ends[0], ends[1]
+
+    def predict_set(self, X: Any, confidence_level: float | None = None) -> list[Floats]:
+        """For each row, an array with a line (lower, upper) for each closed part of its set."""
+        X = self._checked(X)
+        return self._sets(X, range(X.shape[0]), self._rivals_needed(confidence_level))
+
+    def predict_pvalues(self, X: Any, y: Any) -> Floats:
+        """For a label a row, or a line of labels a row. The set is where p > 1 - level."""
+        X = self._checked(X)
+        try:
+            labels = np.asarray(y, np.float64)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"y must hold numbers: {error}") from None
+        if labels.ndim not in (1, 2) or len(labels) != X.shape[0]:
+            raise InputError(f"y needs a label or a line of labels for each of {X.shape[0]} rows")
+        if not (np.abs(labels) <= MAX_MAGNITUDE).all():
+            raise InputError(f"y holds NaN, inf or a value beyond {MAX_MAGNITUDE:g}")
+        questions = (
+            (row, lambda trial, line=line: [trial.rivals(label) for label in line.flat])
+            for row, line in enumerate(labels.reshape(len(labels), -1))
+        )
+        rivals = np.reshape(self._ask(X, questions), labels.shape)
+        return (rivals + 1.0) / (len(self._search.y) + 1)
+
+    def _route(self, fitted: Any, X: Any, y: Floats) -> Any:
+        if self.method == "search":
+            return 'method="search" asks for it'
+        if self.conformity_score is not None:
+            return "conformity_score is custom"
+        try:
+            return exact_route(fitted, X, y)
+        except ArithmeticError as error:
+            return str(error)
+
+    def _rivals_needed(self, level: float | None) -> int:
+        level, rows = self.confidence_level if level is None else level, len(self._search.y)
+        fitted_level, rank = self._rank
+        return rows + 1 - (rank if level is fitted_level else conformal_rank(rows, level))
+
+    def _checked(self, X: Any) -> Any:
+        if not hasattr(self, "method_"):
+            check_is_fitted(self)
+        try:
+            if not isinstance(self._exact, Direct):
+                validate_data(self, X, reset=False, skip_check_array=True)
+                if not (X := table_copy(X)).ndim or X.shape[1:] != self._search.X.shape[1:]:
+                    raise ValueError(f"it must be rows like those of fit, not of shape {X.shape}")
+                return X
+            if not self._is_plain(X):  # scikit-learn's checks cost more than a ridge interval
+                X = validate_data(self, X, reset=False, dtype=np.float64)
+            if np.abs(X).max() <= MAX_MAGNITUDE:
+                return X
+            raise ValueError(f"it holds NaN, inf or a value beyond {MAX_MAGNITUDE:g}")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"X cannot be used: {error}") from None
+
+    def _is_plain(self, X: Any) -> bool:
+        is_array = type(X) is np.ndarray and X.dtype == np.float64 and X.size > 0
+        named = hasattr(self, "feature_names_in_")
+        return is_array and X.shape[1:] == (self.n_features_in_,) and not named
+
+    def _sets(self, X: Any, rows: Iterable[int], rivals: int) -> list[Floats]:
+        if not rivals:
+            return [whole_line() for _ in rows]
+        sets = self._ask(X, ((row, methodcaller("labels_with", rivals)) for row in rows))
+        if endless := sum(np.array_equal(parts, whole_line()) for parts in sets):
+            warnings.warn(
+                f"Every label is accepted for {endless} of {X.shape[0]} rows, as the refit follows "
+                "the new label wherever it is. The estimator interpolates (least squares does with "
+                "as many features as rows), or the row is unlike all others. A penalty helps.",
+                stacklevel=3,
+            )
+        return sets
+
+    def _ask(self, X: Any, questions: Iterable[tuple[int, Callable[[Trial], Any]]]) -> list[Any]:
+        tasks = ((self._exact, self._search, X, *question) for question in questions)
+        if self.n_jobs is None:
+            return [_answer(*task) for task in tasks]
+        return list(Parallel(self.n_jobs)(delayed(_answer)(*task) for task in tasks))
+
+
+def _answer(exact: Any, search: Search, X: Any, at: int, question: Callable[[Trial], Any]) -> Any:
+    row = X[at : at + 1] if isinstance(X, np.ndarray) else _safe_indexing(X, [at])
+    if exact is not None:
+        try:
+            return question(exact.trial(row))
+        except ArithmeticError as error:
+            warnings.warn(f"Row {at} is searched with refits, since {error}.", stacklevel=2)
+    return question(search.trial(row))

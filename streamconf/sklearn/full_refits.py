@@ -1,0 +1,84 @@
+"""Refitting the user's own estimator with one more row."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from streamconf.errors import InputError, SettingsError
+from streamconf.inference.full.search import SearchTrial
+from streamconf.inference.full.sets import Floats, count_rivals, rounding_slack
+from streamconf.sklearn.split_fit import fit_copy, predict
+
+Score: TypeAlias = Callable[[Any, Any, Floats], ArrayLike]
+"""From the refitted estimator and its n + 1 rows, a score for each. Higher is stranger."""
+
+
+def table_copy(X: Any) -> Any:
+    """Frames stay frames. Estimators get copies, since with `copy_X=False` they write to them."""
+    if sparse.issparse(X):
+        return X.tocsr(copy=True)
+    if hasattr(X, "iloc"):
+        return X.copy()
+    if hasattr(X, "vstack"):  # polars
+        return X.clone()
+    table = np.array(X)
+    # NumPy would turn the numbers of a mixed list into text.
+    return np.array(X, object) if table.dtype.kind in "US" else table
+
+
+def with_row(X: Any, row: Any) -> Any:
+    if sparse.issparse(X):
+        return sparse.vstack((X, sparse.csr_array(row)), "csr")
+    if sparse.issparse(row):
+        row = row.toarray()
+    if hasattr(X, "iloc"):
+        import pandas as pd
+
+        if X.ndim == 2 and not hasattr(row, "iloc"):
+            row = pd.DataFrame(np.asarray(row)).infer_objects().set_axis(X.columns, axis=1)
+        return pd.concat((X, row), ignore_index=True)
+    if hasattr(X, "vstack"):
+        return X.vstack(row)
+    return np.concatenate((X, row))
+
+
+def refit_residuals(model: Any, rows: Any, y: Floats, label: float, seed: int) -> Floats:
+    labels = np.append(y, label)
+    return labels - predict(
+        fit_copy(model, table_copy(rows), labels.copy(), seed), table_copy(rows)
+    )
+
+
+class Search:
+    def __init__(
+        self, fitted: Any, X: Any, y: Floats, score: Score | None, grid_size: int, seed: int
+    ) -> None:
+        self.fitted, self.X, self.y = fitted, X, y
+        self.score, self.grid_size, self.seed = score, grid_size, seed
+
+    def trial(self, row: Any) -> SearchTrial:
+        rows = with_row(self.X, row)
+        predictions = predict(self.fitted, table_copy(rows))
+        error = float(np.median(np.abs(self.y - predictions[:-1])))
+        return SearchTrial(
+            lambda label: self._rivals(rows, label), predictions[-1], self.y, error, self.grid_size
+        )
+
+    def _rivals(self, rows: Any, label: float) -> int:
+        labels = np.append(self.y, label)
+        if self.score is None:
+            residuals = refit_residuals(self.fitted, rows, self.y, label, self.seed)
+            return count_rivals(residuals[:-1], residuals[-1], rounding_slack(labels))
+        model = fit_copy(self.fitted, table_copy(rows), labels.copy(), self.seed)
+        scores = np.asarray(self.score(model, table_copy(rows), labels), np.float64)
+        if scores.shape != labels.shape:
+            raise SettingsError(
+                f"conformity_score must return {len(labels)} numbers, one a row, not {scores.shape}"
+            )
+        if np.isnan(scores).any():
+            raise InputError(f"conformity_score returned NaN with the trial label {label:g}")
+        tied = np.isclose(scores[:-1], scores[-1], rtol=1e-9, atol=0)
+        return int(np.count_nonzero(tied | (scores[:-1] > scores[-1])))
