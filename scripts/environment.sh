@@ -6,5 +6,5 @@ install_project() {
   [ -x .venv/bin/python ] || "${PYTHON:-python3}" -m venv .venv
   # uv installs the same packages as pip, in a fraction of the time.
   [ -x .venv/bin/uv ] || .venv/bin/python -m pip install --quiet uv
-  .venv/bin/uv pip install --quiet --python .venv/bin/python --editable "$1"
+  .venv/bin/uv pip install --quiet --compile-bytecode --python .venv/bin/python --editable "$1"
 }

@@ -1,5 +1,6 @@
 """The client interface on confluent-kafka, which costs far less for each message."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -63,7 +64,7 @@ class ConfluentCluster:
             "sasl.password": settings.sasl_password,
             "allow.auto.create.topics": False,
             "enable.metrics.push": False,
-            "log_level": 0,
+            "logger": logging.getLogger("kafka"),
         }
         self._common: dict[str, Any] = {k: v for k, v in options.items() if v is not None}
         self._metadata: dict[str, Any] = {}
