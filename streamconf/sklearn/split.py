@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
 from streamconf.errors import SettingsError
+from streamconf.inference.in_sample import Rows
 from streamconf.inference.ranks import (
     Floats,
     bounds_around,
@@ -22,7 +23,6 @@ from streamconf.inference.ranks import (
 from streamconf.intervals.settings import DEFAULT_LEVEL, DEFAULT_WINDOW, MAX_WINDOW
 from streamconf.selection.losses import whole_number
 from streamconf.sklearn.split_fit import (
-    Rows,
     ScaledFit,
     Wrapper,
     checked_rows,

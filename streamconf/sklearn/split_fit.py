@@ -1,10 +1,9 @@
 """The fitting step of split conformal: a user's regressor on some rows, and its local scale."""
 
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import KFold
 from sklearn.utils import _safe_indexing, get_tags, indexable
@@ -19,8 +18,6 @@ from streamconf.errors import InputError, SettingsError
 from streamconf.inference.ranks import Floats
 from streamconf.intervals.settings import MAX_MAGNITUDE
 from streamconf.selection.losses import whole_number
-
-Rows: TypeAlias = NDArray[np.intp]
 
 SCALE_FOLDS = 5
 LEAST_SCALE = 0.1
@@ -137,4 +134,5 @@ def require_trainable(name: str, model: Any) -> None:
 
 
 def _takes(model: Any, kind: str) -> bool:
-    return bool(getattr(get_tags(model).input_tags, kind))
+    tags = get_tags(model)
+    return bool(getattr(tags.input_tags, kind) or (kind == "allow_nan" and tags.no_validation))

@@ -1,0 +1,93 @@
+"""`InSampleConformal`: an interval for every training row, by swapping halves."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.frozen import FrozenEstimator
+from sklearn.utils import _safe_indexing
+
+from streamconf.errors import InputError, SettingsError
+from streamconf.inference.in_sample import Rows, radii_from_others, split_in_halves
+from streamconf.inference.ranks import bounds_around, checked_level
+from streamconf.intervals.settings import DEFAULT_LEVEL
+from streamconf.sklearn.folds import _group_numbers, _one_per_row
+from streamconf.sklearn.split_fit import (
+    Wrapper,
+    checked_rows,
+    checked_seed,
+    fit_scaled,
+    predict,
+    require_trainable,
+)
+
+
+class InSampleConformal(Wrapper):
+    """`lower_` and `upper_` cover a fresh label of a training row, if rows are exchangeable.
+
+    A row's interval never depends on its own label, so a label far outside it is suspect.
+
+    >>> from sklearn.linear_model import Ridge
+    >>> rng = np.random.default_rng(0)
+    >>> X = rng.normal(size=(200, 2))
+    >>> y = X[:, 0] + rng.normal(size=200)
+    >>> fit = InSampleConformal(Ridge(), confidence_level=0.9).fit(X, y)
+    >>> int(((fit.lower_ <= y) & (y <= fit.upper_)).sum())
+    180
+
+    This is rank-one-out split conformal, from Lei, G'Sell, Rinaldo, Tibshirani and Wasserman,
+    "Distribution-Free Predictive Inference for Regression", JASA 113 (2018).
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        confidence_level: float = DEFAULT_LEVEL,
+        *,
+        scale_estimator: Any = None,
+        seed: int = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.confidence_level = confidence_level
+        self.scale_estimator = scale_estimator
+        self.seed = seed
+
+    def fit(self, X: Any, y: Any, row_groups: ArrayLike | None = None) -> Self:
+        """Rows with one label in `row_groups` go to the same half."""
+        level, seed = checked_level(self.confidence_level), checked_seed(self.seed)
+        _require_refittable("estimator", self.estimator)
+        if self.scale_estimator is not None:
+            require_trainable("scale_estimator", self.scale_estimator)
+        X, y = checked_rows(X, y, 2)
+        units = _units(row_groups, len(y))
+        halves = split_in_halves(units, seed)
+        models, (predictions, radii) = [], np.empty((2, len(y)))
+        for rows, train in (halves, halves[::-1]):
+            fitting, held_out = _safe_indexing(X, train), _safe_indexing(X, rows)
+            fit = fit_scaled(self.estimator, self.scale_estimator, fitting, y[train], seed)
+            predictions[rows] = predict(fit.model, held_out)
+            scales = fit.scales(held_out, len(rows))
+            scores = np.abs(y[rows] - predictions[rows]) / scales
+            radii[rows] = radii_from_others(scores, level) * scales
+            models.append(fit.model)
+
+        self._note_columns(X)
+        self.units_, self.halves_, self.estimators_ = units, halves, models
+        self.predictions_ = predictions
+        self.lower_, self.upper_ = bounds_around(predictions, radii)
+        return self
+
+
+def _require_refittable(name: str, estimator: Any) -> None:
+    require_trainable(name, estimator)
+    if isinstance(estimator, FrozenEstimator):
+        raise SettingsError(f"{name} is refitted on each half, so it cannot be frozen")
+
+
+def _units(row_groups: ArrayLike | None, count: int) -> Rows:
+    if row_groups is None:
+        return np.arange(count)
+    units = _group_numbers(_one_per_row("row_groups", row_groups, count))
+    if not units.any():
+        raise InputError("row_groups has one label, and each half needs its own")
+    return units
