@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -123,6 +124,12 @@ def test_another_process_with_other_threads_writes_the_same_bytes(select):
         [*command, "--method", "gcv", "--out", "again"], env=os.environ | threads, check=True
     )
     assert {path.name: path.read_bytes() for path in Path("again").iterdir()} == first.files
+
+
+def test_a_job_that_is_stopped_leaves_nothing(select, monkeypatch):
+    monkeypatch.setattr(run, "select_report", lambda _: signal.raise_signal(signal.SIGTERM))
+    assert select(FRAME).code == 128 + signal.SIGTERM
+    assert not Path("out").exists()
 
 
 def test_only_success_is_recorded_and_failure_changes_nothing(select, monkeypatch):

@@ -12,6 +12,7 @@ from streamconf_connectors.select.source import Source
 
 MOST_STRAYS = 0.05  # the share of a column, or of the rows, that may be unreadable
 _GLANCE = 2_000  # rows by which a column's kind is judged
+_WIDE = 200  # columns, past which fewer rows have to do
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "at"}
 _ID_WORDS = {"id", "uuid", "guid"}
 _ROW_NAMES = re.compile(r"unnamed: \d+|__index_level_\d+__|index|row|rownames", re.IGNORECASE)
@@ -80,10 +81,11 @@ def _refuse_conflicts(source: Source, job: SelectJob, features: set[str]) -> Non
 def _glance_at_rows(table: Table) -> None:
     """Rows from all over the table, with their counts: the same ones in any order."""
     cells = ", ".join(sorted({column.sql for column in table.columns.values()}))
+    rows = _GLANCE if len(table.columns) <= _WIDE else _GLANCE // 8
     table.database.execute(f"""
         CREATE TABLE glance AS SELECT {cells}, count(*) AS times FROM source
         WHERE hash({cells}) IN (
-            SELECT DISTINCT hash({cells}) FROM source ORDER BY 1 LIMIT {_GLANCE})
+            SELECT DISTINCT hash({cells}) FROM source ORDER BY 1 LIMIT {rows})
         GROUP BY ALL
     """)
 

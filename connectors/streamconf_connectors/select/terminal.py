@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import contextmanager
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TimeElapsedColumn
@@ -21,10 +22,9 @@ _MOST_LISTED = 10
 
 
 def select_in_terminal(job: SelectJob, metrics: MetricsTarget) -> None:
-    # A scheduler's time limit then unwinds the job, which removes its scratch files.
-    before = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        outcome = _run_with_progress(job)
+        with _unwinding_on_signals():
+            outcome = _run_with_progress(job)
         for line in _summary(outcome):
             print(printable(line, sys.stdout.encoding))
         values = {
@@ -36,8 +36,25 @@ def select_in_terminal(job: SelectJob, metrics: MetricsTarget) -> None:
     except tuple(EXIT_CODES) as error:
         print(f"streamconf: {error}", file=sys.stderr)
         sys.exit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind)))
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """So that a job that is stopped, as by a scheduler's time limit, removes its scratch files."""
+    codes: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        codes.append(128 + number)
+        sys.exit(codes[0])
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
     finally:
-        signal.signal(signal.SIGTERM, before)
+        for number, handler in before.items():
+            signal.signal(number, handler)
+        if codes:
+            sys.exit(codes[0])  # during a query, DuckDB turns the first exit into its own error
 
 
 def _run_with_progress(job: SelectJob) -> Outcome:
