@@ -36,6 +36,9 @@ def select(
     max_rows: Annotated[int, typer.Option(help="Use only the latest so many.")] = 1_000_000,
     max_categories: Annotated[int, typer.Option(help="Rarer ones in a column are pooled.")] = 50,
     seed: Annotated[int, typer.Option(help="For the folds and the held-out rows.")] = 0,
+    importance: Annotated[
+        bool, typer.Option("--importance", help="Report the error without each chosen feature.")
+    ] = False,
     time_format: columns.TimeFormat = None,
     decimal: columns.Decimal = None,
     encoding: columns.Encoding = None,
@@ -81,6 +84,7 @@ def select(
         max_rows=max_rows,
         max_categories=max_categories,
         seed=seed,
+        importance=importance,
         publish=publish,
         config=load_config(settings, config) if uses_kafka else None,
     )

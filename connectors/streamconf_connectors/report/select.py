@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamconf_connectors.report.axes import position_axis, value_axis
+from streamconf_connectors.report.axes import Axis, position_axis, value_axis
 from streamconf_connectors.report.charts import Chart
-from streamconf_connectors.report.figures import counted, quantity
+from streamconf_connectors.report.figures import counted, printable, quantity, shortened
 from streamconf_connectors.report.page import render_page
 from streamconf_connectors.select.outcome import Outcome
 
@@ -50,6 +50,38 @@ def set_summary(outcome: Outcome) -> str:
     )
 
 
+def importance_summary(outcome: Outcome) -> str:
+    found, chosen = outcome.importance, outcome.features_of(outcome.choice.chosen)
+    if not found:
+        return "The model has no feature to leave out."
+    if not np.isfinite(found[0].upper):
+        return "Too few rows were held out to tell which features matter."
+    names = [shortened(each.feature) for each in found if each.important]
+    more = ", ..." if names[_MOST_NAMES:] else ""
+    listed = f": {', '.join(names[:_MOST_NAMES])}{more}" if names else ""
+    among = "chosen" if len(found) == len(chosen) else "most influential"
+    measured = counted(len(found), f"{among} feature")
+    return f"The error is shown to grow without {len(names):,} of the {measured}{listed}."
+
+
+def _importance_chart(outcome: Outcome) -> Chart | None:
+    """A lane for each feature, with its name above its interval."""
+    if not outcome.importance:
+        return None
+    names, *numbers, flags = zip(*outcome.importance, strict=True)
+    (estimates, lower, upper), is_important = np.array(numbers), np.array(flags)
+    lanes = -np.arange(len(names), dtype=float)
+    labels = {lane + 0.2: printable(shortened(n, 40)) for lane, n in zip(lanes, names, strict=True)}
+    y = Axis(lanes[-1] - 0.4, 0.8, labels)
+    chart = Chart(value_axis([0, *estimates, *lower, *upper]), y)
+    chart.line("target", "No change", [0, 0], [y.low, y.high])
+    ends = np.column_stack((lower, upper, upper)).ravel()
+    chart.line("served", "Interval", ends, np.outer(lanes, [1, 1, np.nan]).ravel())
+    chart.dots("rival", "Not shown to matter", estimates[~is_important], lanes[~is_important])
+    chart.dots("in-set", "Matters", estimates[is_important], lanes[is_important])
+    return chart
+
+
 def select_report(outcome: Outcome) -> str:
     choice = outcome.choice
     errors = np.sqrt(choice.risks)
@@ -69,6 +101,8 @@ def select_report(outcome: Outcome) -> str:
         curve=_curve(outcome, np.arange(len(errors))),
         close_up=_curve(outcome, np.flatnonzero(is_near)) if has_close_up else None,
         candidates=_candidates(outcome),
+        importance_summary=importance_summary(outcome),
+        importance_chart=_importance_chart(outcome),
     )
 
 

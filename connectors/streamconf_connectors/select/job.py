@@ -44,6 +44,7 @@ class SelectJob:
     max_rows: int
     max_categories: int
     seed: int
+    importance: bool
     publish: bool
     config: Config | None
     """Set if Kafka is read or written."""
@@ -58,6 +59,8 @@ class SelectJob:
         require_range("--seed", self.seed, 0, 2**32 - 1)
         if self.publish and not self.holdout:
             raise SettingsError("--publish needs a --holdout above 0, to calibrate on")
+        if self.importance and not self.holdout:
+            raise SettingsError("--importance needs a --holdout above 0, to measure on")
         if (self.file is None) == (self.last is None):
             raise SettingsError("give either a FILE, or --last (such as 24h) to read from Kafka")
         if self.file:

@@ -10,12 +10,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from streamconf.errors import InputError
+from streamconf.inference.importance import FeatureSummary
 from streamconf.monitor.records import Prediction, key_text
 from streamconf.selection.losses import Floats
 from streamconf.times import as_datetime
 from streamconf_connectors.hosting.candidate import digest_of
 from streamconf_connectors.hosting.linear import LinearModel, load_linear
 from streamconf_connectors.select.design import Design, make_design, predict
+from streamconf_connectors.select.importance import measure_importance
 from streamconf_connectors.select.job import SelectJob
 from streamconf_connectors.select.sample import Sample
 from streamconf_connectors.select.search import Choice, choose_by_cvc, choose_by_gcv
@@ -33,6 +35,8 @@ class Outcome:
     file: bytes
     fitted_rows: int
     """The first so many of the sample. The rest are held out."""
+    importance: list[FeatureSummary] | None
+    """None unless it was asked for."""
 
     @property
     def sample(self) -> Sample:
@@ -105,7 +109,7 @@ class Outcome:
             }
             for index, name in enumerate(choice.names)
         ]
-        return {
+        record = {
             "format": _FORMAT,
             "version": _VERSION,
             "model": self.name,
@@ -124,6 +128,9 @@ class Outcome:
             "members": [choice.names[index] for index in choice.members],
             "candidates": candidates,
         }
+        if self.importance is not None:
+            record["importance"] = [each._asdict() for each in self.importance]
+        return record
 
 
 def select_model(sample: Sample, job: SelectJob) -> Outcome:
@@ -139,9 +146,9 @@ def select_model(sample: Sample, job: SelectJob) -> Outcome:
             choice = choose_by_cvc(design, fitting, job)
         else:
             choice = choose_by_gcv(design, fitting, held_out, job)
-    return Outcome(
-        job, design, choice, design.model_file(choice.intercept, choice.coefficients), count
-    )
+        importance = measure_importance(design, choice, count, job) if job.importance else None
+    file = design.model_file(choice.intercept, choice.coefficients)
+    return Outcome(job, design, choice, file, count, importance)
 
 
 def _root_mean_square(errors: Floats) -> float:

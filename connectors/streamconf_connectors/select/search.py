@@ -32,6 +32,8 @@ class Choice:
     chosen: int
     intercept: float
     coefficients: Floats
+    penalty: float = 0.0
+    """That of a lasso or ridge fit. The other searches end in least squares."""
 
 
 def choose_by_cvc(design: Design, fitting: slice, job: SelectJob) -> Choice:
@@ -53,6 +55,7 @@ def choose_by_cvc(design: Design, fitting: slice, job: SelectJob) -> Choice:
         fit.best_index_,
         fit.intercept_,
         fit.coef_,
+        float(fit.grid_[fit.best_index_]) if job.search_name in ("lasso", "ridge") else 0.0,
     )
 
 

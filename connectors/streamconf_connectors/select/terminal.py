@@ -11,7 +11,7 @@ from rich.progress import BarColumn, Progress, TimeElapsedColumn
 
 from streamconf_connectors.kafka.client import BrokerError
 from streamconf_connectors.report.figures import printable, shortened
-from streamconf_connectors.report.select import accuracy, headline, set_summary
+from streamconf_connectors.report.select import accuracy, headline, importance_summary, set_summary
 from streamconf_connectors.select.job import SelectJob, TooFewRowsError
 from streamconf_connectors.select.outcome import Outcome
 from streamconf_connectors.select.run import MODEL, REPORT, SELECTION, run_select
@@ -75,6 +75,8 @@ def _summary(outcome: Outcome) -> Iterator[str]:
         yield f"Features: {', '.join(map(shortened, features[: 2 * _MOST_LISTED]))}{more}"
     yield accuracy(outcome)
     yield set_summary(outcome)
+    if job.importance:
+        yield importance_summary(outcome)
     yield from outcome.warnings()
     left_out = list(outcome.design.left_out.items())
     yield from (f"Left out {shortened(name)!r}: it {why}" for name, why in left_out[:_MOST_LISTED])
