@@ -1,0 +1,201 @@
+import re
+from pathlib import Path
+from unittest.mock import Mock
+
+import numpy as np
+import pandas as pd
+import pytest
+from pyspark.errors import StreamingQueryException
+from pyspark.sql import functions as sql
+
+from spark_logs import COLUMNS, MODELS, SETTINGS, collected, records_of, replayed, sales_log
+from streamconf.errors import InputError, SettingsError
+from streamconf.monitor.settings import MonitorSettings
+from streamconf_connectors.spark import alerts, intervals, monitor, shard
+
+pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+
+
+def shuffled_file(rows, path):
+    path.parent.mkdir(exist_ok=True)
+    rows.sample(frac=1, random_state=0).to_parquet(path, index=False, coerce_timestamps="us")
+    return str(path)
+
+
+def assert_same(found, expected):
+    for kind, records in expected.items():
+        assert len(found[kind]) == len(records), kind
+        for ours, theirs in zip(found[kind], records, strict=True):
+            assert ours == theirs
+
+
+def test_a_table_with_bad_rows_equals_replay(spark, tmp_path):
+    log = sales_log().astype({"order id": "string"}).assign(line=lambda rows: rows.index)
+    log.loc[10, MODELS], log.loc[11, "spread"], log.loc[12, "région"] = None, 0, "x" * 600
+    log.loc[13, "made.at"] = log.loc[14, "known at"] = log.loc[15, "order id"] = None
+    # Repeats of a row with a label, of one without, and of one that was rejected.
+    log.loc[[500, 501, 502], "order id"] = ["2", "18", "11"]
+    expected = replayed(log, tmp_path, **COLUMNS, **SETTINGS)
+    assert expected["alerts"]
+    assert {each["model"] for each in expected["intervals"]} == set(MODELS)
+    assert len({each[1:] for each in expected["rejections"]}) == 7
+
+    table = spark.read.parquet(shuffled_file(log, tmp_path / "table.parquet"))
+    results = monitor(table, **COLUMNS, order="line", **SETTINGS).persist()
+    assert_same(collected(results), expected)
+
+
+def test_each_shard_equals_a_replay_of_its_keys(spark, tmp_path):
+    log = sales_log(900).assign(low=lambda rows: rows[MODELS[1]] - rows["spread"])
+    log["high"], log["made.at"] = log["low"] + 3, log["made.at"].dt.tz_localize("UTC")
+    options = {"id": "order id", "time": "made.at", "prediction": MODELS[1], "actual": "y"}
+    options |= {"key": "région", "quantiles": ("low", "high"), "delay": "5m"}
+    table = spark.read.parquet(shuffled_file(log, tmp_path / "table.parquet"))
+    results = monitor(table, shards=2, **options).persist()
+    shard_of = dict(results.select("key", "shard").distinct().collect())
+    shards = [shard_of[key if isinstance(key, str) else None] for key in log["région"]]
+    for number in (0, 1):
+        expected = replayed(log[np.equal(shards, number)], tmp_path / str(number), **options)
+        found = intervals(results).where(sql.col("shard") == number)
+        assert_same({"intervals": records_of(found)}, {"intervals": expected["intervals"]})
+
+
+class Stream:
+    """Predictions and labels in one folder. Each file is a micro-batch, each run a restart."""
+
+    def __init__(self, spark, folder, log):
+        self.spark, self.folder, self.files = spark, folder, 0
+        predictions = log.assign(is_label=False, at=log["made.at"], y=np.nan)
+        labels = log.dropna(subset="y").assign(is_label=True, at=log["known at"])
+        self.events = pd.concat([predictions, labels]).sort_values(["at", "is_label", "order id"])
+
+    def add(self, start, stop):
+        self.files += 1
+        shuffled_file(self.events[start:stop], self.folder / "in" / f"{self.files}.parquet")
+
+    def run(self, **changes):
+        source, sink = str(self.folder / "in"), str(self.folder / "out")
+        events = self.spark.readStream.schema(self.spark.read.parquet(source).schema)
+        events = events.option("maxFilesPerTrigger", 1).parquet(source)
+        both = events.where("NOT is_label"), events.where("is_label")
+        writer = monitor(*both, **COLUMNS | SETTINGS | changes).writeStream
+        writer = writer.option("checkpointLocation", str(self.folder / "checkpoint"))
+        writer.trigger(availableNow=True).start(sink, format="parquet").awaitTermination()
+        return self.spark.read.parquet(sink)
+
+
+def test_a_stream_equals_replay_across_restarts(spark, tmp_path):
+    log = sales_log()
+    expected = replayed(log, tmp_path / "replay", **COLUMNS, **SETTINGS)
+    assert all(expected.values())
+
+    stream = Stream(spark, tmp_path, log)
+    stream.add(0, 3100)
+    stream.run()
+    stream.add(3100, -101)
+    for name, old, new in (("window", 100, 200), ("shards", 1, 2)):
+        refusal = f"made with {name} {old}, and cannot take {new}. Set it back"
+        with pytest.raises(StreamingQueryException, match=refusal):
+            stream.run(**{name: new})
+    stream.add(-101, None)
+    assert_same(collected(stream.run()), expected)
+
+    # Events older than all the rest are still taken, and a new model can be pinned.
+    stream.events["order id"] += len(log)
+    stream.add(0, 1)
+    results = stream.run(prediction=[*MODELS, "spread"], pin="spread")
+    last = intervals(results).orderBy(sql.desc("sequence")).first()
+    assert (last.id, last.model) == (str(stream.events["order id"].iloc[0]), "spread")
+    assert last.sequence == len(stream.events)
+
+
+def test_a_long_micro_batch_and_a_state_too_large(monkeypatch):
+    count = 2 * shard.CHUNK_EVENTS + 1
+    numbers = np.arange(count)
+    events = pd.DataFrame({"id": numbers.astype(str), "time": -numbers, "prediction_0": numbers})
+    events = events.assign(key=None, is_label=False, actual=np.nan, rank_text="")
+    events = events.assign(rank=0, fingerprint=0, fault=0, shard=0)
+    job = Mock(settings=MonitorSettings(), predictions=["p"], uncertainty_columns={})
+    job.prediction_columns, state = {"prediction_0": "p"}, Mock(exists=False)
+    results = pd.concat(shard.run_micro_batch(job, (0,), [events[:5], events[5:]], state))
+    answers = results[results["kind"] == "interval"]
+    assert answers["prediction"].tolist() == numbers[::-1].tolist()
+    assert answers["sequence"].tolist() == numbers.tolist()
+
+    monkeypatch.setattr(shard, "MAX_SNAPSHOT_BYTES", 100)
+    with pytest.raises(SettingsError, match="more shards"):
+        list(shard.run_micro_batch(job, (0,), [events[:5]], state))
+    state.update.assert_called_once()
+
+
+def test_labels_in_a_table_of_their_own(spark):
+    """With dates against milliseconds, and integer ids against text."""
+    predictions = spark.sql("""FROM VALUES (1, DATE '1970-01-02', 10), (2, DATE '1970-01-03', 20),
+        (3, DATE '1970-01-04', 30) AS predictions (id, t, p)""")
+    labels = spark.sql(f"""FROM VALUES ('1', 172800000, 12), ('1', 172800001, 99),
+        ('2', {2**62}, 0), ('3', 0, NULL), (NULL, 0, 0) AS labels (id, t, y)""")
+    columns = {"id": "id", "time": "t", "prediction": "p", "actual": "y"}
+    results = monitor(predictions, labels, **columns, method="split", confidence_level=0.5)
+    found = collected(results.persist())
+    assert [each["upper"] for each in found["intervals"]] == [np.inf, np.inf, 32]
+    reasons = [("", "bad_id"), ("1", "repeated_label"), ("2", "bad_time"), ("3", "bad_number")]
+    assert found["rejections"] == [(*each, "label") for each in reasons]
+
+
+@pytest.fixture(scope="module")
+def table(spark):
+    return spark.sql("SELECT 1 id, 0 t, 1.5 p, 2 y, 'a' text, array(1) list, 1 twin, 2 twin")
+
+
+PLAIN = {"id": "id", "time": "t", "prediction": "p", "actual": "y"}
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "message"),
+    [
+        ({"actual": "Y"}, InputError, "no column 'Y'. They have 'id', 't', 'p'"),
+        ({"actual": "twin"}, InputError, "2 columns named 'twin'"),
+        ({"prediction": "text"}, InputError, "'text' .* must hold numbers, not string"),
+        ({"time": "text"}, InputError, "must hold timestamps"),
+        ({"id": "p"}, InputError, "must hold text or integers"),
+        ({"key": "list"}, InputError, "must hold plain values"),
+        ({"prediction": []}, SettingsError, "number of prediction columns"),
+        ({"prediction": ["p", "p"]}, SettingsError, "'p' twice"),
+        ({"pin": "q"}, SettingsError, "'q', which is none of 'p'"),
+        ({"quantiles": "p"}, SettingsError, "two columns"),
+        ({"delay": "1h", "label_time": "t"}, SettingsError, "not both"),
+        ({"delay": "91d"}, SettingsError, "longer than max_wait"),
+        ({"shards": 2}, SettingsError, "needs a key"),
+        ({"shards": 0}, SettingsError, "shards must be from 1"),
+        ({"partitions": 2}, SettingsError, "use shards"),
+        ({"windw": 5}, SettingsError, "did you mean 'window'"),
+    ],
+)
+def test_wrong_arguments_are_refused_before_any_job(table, changes, error, message):
+    with pytest.raises(error, match=message):
+        monitor(table, **PLAIN | changes)
+
+
+def test_frames_that_do_not_fit_are_refused(spark, table, tmp_path):
+    stream = spark.readStream.schema("id int, t long, p double, y double").parquet(str(tmp_path))
+    with pytest.raises(SettingsError, match="a stream of their own"):
+        monitor(stream, **PLAIN, delay="1h")
+    with pytest.raises(InputError, match="both be streams"):
+        monitor(stream, table, **PLAIN)
+    with pytest.raises(SettingsError, match="give label_time, not delay"):
+        monitor(table, table, **PLAIN, delay="1h")
+    with pytest.raises(InputError, match="the labels have no column 'text'"):
+        monitor(table, table.drop("text"), **PLAIN, key="text", shards=2)
+    with pytest.raises(InputError, match="not the results"):
+        alerts(table)
+
+
+def test_the_doc_prints_what_it_says(spark, tmp_path, capsys):
+    page = (Path(__file__).parents[2] / "docs" / "spark.md").read_text()
+    program = "\n".join(re.findall(r"^```py\n(.*?)^```", page, re.MULTILINE | re.DOTALL))
+    # Java cannot change its working directory.
+    program = re.sub('"(?=(forecasts|labels|checkpoint|results)")', f'"{tmp_path}/', program)
+    exec(program, {"spark": spark})
+    promised = re.findall(r"^print\(.*\)  # (.*)$", program, re.MULTILINE)
+    assert promised
+    assert capsys.readouterr().out.splitlines() == promised
