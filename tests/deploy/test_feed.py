@@ -34,7 +34,7 @@ def test_from_the_feed_to_a_published_model(stack, manifests, service, tmp_path,
     _, *flags = stack["worker"]["command"]
     create = flags.index("--create-inputs")  # the harness sets the addresses
     worker = service.start(*flags[create : create + 2], **report_kernels)
-    eventually(lambda: worker.get("/readyz"))
+    eventually(lambda: worker.log.count("took a partition") == 4 and worker.get("/readyz"))
     *probe, program = stack["worker"]["healthcheck"]["test"][2:]
     program = program.replace("127.0.0.1:9464", f"{HOST}:{worker.port}")
     subprocess.run([sys.executable, *probe, program], check=True)
