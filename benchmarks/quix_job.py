@@ -48,6 +48,8 @@ if __name__ == "__main__":
         auto_offset_reset="earliest",
         processing_guarantee="exactly-once",
         state_dir=state_dir,
+        # It pauses partitions to merge them, and would then wait a second for each fetch.
+        consumer_extra_config={"fetch.queue.backoff.ms": 5, "fetch.wait.max.ms": 20},
         loglevel="WARNING",
     )
     predictions, labels = (

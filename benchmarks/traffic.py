@@ -77,6 +77,7 @@ class Traffic:
 
     def serve(self, *options, run=""):
         """The command of a worker. Each `run` has its own group and outputs."""
+        self.cluster.create_topic(f"{self.name}{run}.intervals", Topic(self.partitions, 1), {})
         inputs = [f"--{role}-topic={self.name}.{role}" for role in ("predictions", "labels")]
         where = ["--name", self.name + run, "--bootstrap-servers", self.address]
         return [STREAMCONF, "serve", *where, *inputs, *options]

@@ -9,6 +9,8 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
+from streamconf.errors import SettingsError
+
 Record: TypeAlias = Any
 """One element of a structured array. Kernels read and write its fields as attributes."""
 Records: TypeAlias = NDArray[Any]
@@ -39,7 +41,13 @@ def entry_kernel(function: Function) -> Function:
     """Compile a function that Python calls, and cache the machine code on disk."""
     # numba's cache would not notice a change to a kernel that this one calls in another file.
     function.__qualname__ += f"_{_SOURCES_DIGEST}"
-    return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    try:
+        return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    except RuntimeError:
+        raise SettingsError(
+            "neither the package's folder nor the user's cache can be written, so the compiled "
+            "engine cannot be kept: set NUMBA_CACHE_DIR to a folder that can"
+        ) from None
 
 
 def specialise(function: Function, *arguments: object) -> Function:

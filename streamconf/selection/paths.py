@@ -6,6 +6,8 @@ Penalties apply to unit-variance columns and a mean squared error, so they suit 
 
 import warnings
 
+from typing import Any
+
 import numpy as np
 from scipy.linalg import cho_solve
 from scipy.linalg.lapack import dpstrf
@@ -52,9 +54,10 @@ def lasso(problem: Standardised, penalties: Floats) -> Floats:
     return np.where(np.abs(coefs.T) > _NEGLIGIBLE, coefs.T, 0.0)
 
 
-def lasso_least_squares(problem: Standardised, penalties: Floats) -> Floats:
-    """Least squares on the columns that the lasso keeps, less any that the others explain."""
-    supports, which = np.unique(lasso(problem, penalties) != 0, axis=0, return_inverse=True)
+def lasso_least_squares(problem: Standardised, penalties: Floats, also: Any = False) -> Floats:
+    """Least squares on the lasso's columns and `also` those, less any that the others explain."""
+    kept = (lasso(problem, penalties) != 0) | also
+    supports, which = np.unique(kept, axis=0, return_inverse=True)
     return np.array([_least_squares(problem, support) for support in supports])[which.ravel()]
 
 

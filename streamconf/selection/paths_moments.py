@@ -78,17 +78,17 @@ class Standardised:
             name = "the target" if column == len(deviations) - 1 else f"column {column}"
             raise InputError(f"{name} holds values too large to square")
         varies: Flags = deviations > _ROUNDING * np.abs(self._means)
-        self._kept = np.flatnonzero(varies[:-1])
-        self._scales = deviations[self._kept]
+        self.kept = np.flatnonzero(varies[:-1])
+        self._scales = deviations[self.kept]
         self.target_scale = float(deviations[-1]) if varies[-1] else 1.0
         self.target_variance = float(varies[-1])
-        self.gram: Floats = moments.products[np.ix_(self._kept, self._kept)]
+        self.gram: Floats = moments.products[np.ix_(self.kept, self.kept)]
         self.gram /= np.outer(self._scales, self._scales * self.rows)
-        self.correlations: Floats = moments.products[self._kept, -1] * varies[-1]
+        self.correlations: Floats = moments.products[self.kept, -1] * varies[-1]
         self.correlations /= self._scales * self.target_scale * self.rows
 
     def in_input_units(self, coefs: Floats) -> tuple[Floats, Floats]:
         """From candidates by varying columns: coefficients of all columns, and intercepts."""
         full = np.zeros((len(coefs), len(self._means) - 1))
-        full[:, self._kept] = coefs * (self.target_scale / self._scales)
+        full[:, self.kept] = coefs * (self.target_scale / self._scales)
         return full, self._means[-1] - full @ self._means[:-1]

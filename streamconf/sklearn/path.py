@@ -71,9 +71,15 @@ class PathCVC(Selector):
         self.grid_ = self._grid(whole)
         require_room(len(self.grid_), folds)
 
-        self.coef_path_, self.intercept_path_ = self._fit_path(whole)
         fits = [self._fit_path(Standardised(moments.of(train))) for train in folds.trains]
         self.fold_coefs_, self.fold_intercepts_ = map(np.array, zip(*fits, strict=True))
+        if self.path == "lasso_ls":
+            # This fit jumps when a column enters, so it must not lack one that the folds used.
+            tested = (self.fold_coefs_[:, :, whole.kept] != 0).mean(axis=0) >= 0.5
+            path = whole.in_input_units(paths.lasso_least_squares(whole, self.grid_, tested))
+        else:
+            path = self._fit_path(whole)
+        self.coef_path_, self.intercept_path_ = path
         if self.path == "ridge":
             complexities, self.gcv_ = paths.ridge_gcv(whole, self.grid_)
         else:

@@ -53,8 +53,9 @@ def test_lasso_ls_is_least_squares_on_the_lassos_columns():
     X, y = data()
     lasso, refitted = (PathCVC(path).fit(X, y) for path in ("lasso", "lasso_ls"))
     assert len(set(lasso.complexities_)) > 4
-    for shrunk, coef in zip(lasso.coef_path_, refitted.coef_path_, strict=True):
-        assert coef == pytest.approx(least_squares(X, y, np.flatnonzero(shrunk)))
+    supports = (lasso.coef_path_ != 0) | (np.count_nonzero(lasso.fold_coefs_, axis=0) >= 3)
+    for support, coef in zip(supports, refitted.coef_path_, strict=True):
+        assert coef == pytest.approx(least_squares(X, y, np.flatnonzero(support)))
 
 
 @pytest.mark.parametrize(("rows", "columns"), [(120, 8), (20, 30)])
@@ -155,3 +156,10 @@ def test_bad_data_is_named():
             PathCVC().fit(*arguments)
     with pytest.raises(InputError, match="rows times candidates"):
         PathCVC(penalties=2_000).fit(*data(130_000, 3))
+
+
+def test_lasso_least_squares_refits_the_column_that_its_folds_were_judged_on():
+    for seed in range(40):
+        X = np.random.default_rng(seed).normal(size=(400, 4))
+        fit = PathCVC("lasso_ls", penalties=10).fit(X[:, :3], 3 * X[:, 0] + X[:, 3], np.arange(400))
+        assert fit.coef_[0] == pytest.approx(3, abs=0.3)

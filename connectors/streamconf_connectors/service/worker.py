@@ -72,8 +72,8 @@ class Worker:
 
     def is_ready(self) -> bool:
         """Whether it is in the group, reaches Kafka, and has restored all of its partitions."""
-        seats = list(self.seats.values())
-        in_order = self._owned is not None and all(seat.task for seat in seats)
+        owned = self._owned
+        in_order = owned is not None and all(self.seats.get(each, Seat()).task for each in owned)
         return in_order and self.seconds_stalled() < self._config.kafka.session_millis / 1000
 
     def is_healthy(self) -> bool:
