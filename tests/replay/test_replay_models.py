@@ -56,7 +56,7 @@ def test_intervals_and_sets_are_the_monitors(replay, monkeypatch, per_key):
                 sets.append(msgspec.json.decode(msgspec.json.encode(each)) | {"row": row})
             elif isinstance(each, IntervalRecord):
                 intervals.append((each.model, each.prediction, each.lower, each.upper))
-    monkeypatch.setattr("streamconf_connectors.replay.events.CHUNK_EVENTS", 2_503)
+    monkeypatch.setattr("streamconf_connectors.replay.arrivals.CHUNK_ROWS", 2_503)
     run = replay(as_log(rivals()), f"{COMPARE} --key k --time t" + " --per-key-models" * per_key)
     assert run.records("model_sets.jsonl") == sets
     assert intervals == [

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from streamconf.monitor.batch import BASIS_NAMES, Status
 from streamconf_connectors.files.database import Database, identifier, literal, one_row
-from streamconf_connectors.files.output import guarded
+from streamconf_connectors.files.output import guarded, needs_guard
 from streamconf_connectors.files.table import Table
 from streamconf_connectors.replay.job import ReplayJob
 
@@ -16,11 +16,14 @@ REPORT = "report.html"
 OUTPUTS = (INTERVALS, ALERTS, MODEL_SETS, REJECTED, REPORT)
 
 
-def write_intervals(database: Database, job: ReplayJob, path: Path) -> None:
-    text = str if job.verbatim else guarded
+def write_intervals(database: Database, job: ReplayJob, path: Path) -> int:
+    """Returns the number of rows whose id or key was guarded against a spreadsheet."""
+    is_guarded = "false" if job.verbatim else f"{needs_guard('id')} OR {needs_guard('key')}"
+    (guards,) = one_row(database, f"SELECT count(*) FROM intervals WHERE {is_guarded}")
+    cell, text = guarded if guards else str, str if job.verbatim else guarded
     columns = {
-        "id": text("id") if job.id else "row",
-        "key": text("key"),
+        "id": cell("id") if job.id else "row",
+        "key": cell("key"),
         "time": _iso_time(database),
         "model": job.for_served_model([text(literal(name)) for name in job.predictions]),
         "prediction": "prediction",
@@ -34,8 +37,9 @@ def write_intervals(database: Database, job: ReplayJob, path: Path) -> None:
             columns |= {f"{side}_{level}": f"{side}_{index}" for side in ("lower", "upper")}
     selected = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())
     # DuckDB may plan the guards as joins, which do not keep the table's order.
-    rows = f"SELECT {selected} FROM intervals ORDER BY rowid"
+    rows = f"SELECT {selected} FROM intervals {'ORDER BY rowid' if guards else ''}"
     database.execute(f"COPY ({rows}) TO {literal(str(path))} (FORMAT csv)")
+    return int(guards)
 
 
 def create_rejections(table: Table) -> None:

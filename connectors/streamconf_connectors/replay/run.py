@@ -11,9 +11,10 @@ from streamconf_connectors.files.output import staged_outputs
 from streamconf_connectors.files.reader import read_table
 from streamconf_connectors.files.table import Table
 from streamconf_connectors.replay import outputs
+from streamconf_connectors.replay.arrivals import sort_arrivals
 from streamconf_connectors.replay.comparison import create_model_sets
 from streamconf_connectors.replay.episodes import create_episodes
-from streamconf_connectors.replay.events import create_events, run_events
+from streamconf_connectors.replay.events import run_events
 from streamconf_connectors.replay.job import ReplayJob
 from streamconf_connectors.replay.rows import create_rows
 from streamconf_connectors.replay.summary import Summary, count_cells, count_rejections, summarise
@@ -31,26 +32,26 @@ def run_replay(job: ReplayJob, progress: Callable[[str, float], None]) -> Summar
         create_rows(table, job)
         cells = count_cells(database, job)
         progress("Sorting", 0.25)
-        create_events(database, job)
+        sort_arrivals(database, job)
         _require_events(table)
         progress("Starting (a first run also compiles)", 0.4)
         monitor = Monitor(**msgspec.structs.asdict(job.settings))
         for done in run_events(database, job, monitor, scratch):
             progress("Replaying", 0.4 + 0.4 * done)
         progress("Writing", 0.8)
-        outputs.write_intervals(database, job, scratch / outputs.INTERVALS)
+        guards = outputs.write_intervals(database, job, scratch / outputs.INTERVALS)
         outputs.create_rejections(table)
         outputs.write_rejections(database, scratch / outputs.REJECTED)
         create_episodes(database, scratch / outputs.ALERTS, bool(job.time))
         if job.compares_models:
             create_model_sets(database, scratch / outputs.MODEL_SETS, bool(job.time))
-        summary = summarise(database, job, monitor, cells)
+        summary = summarise(database, job, monitor, cells, guards)
         (scratch / outputs.REPORT).write_text(replay_report(database, summary), encoding="utf-8")
     return summary
 
 
 def _require_events(table: Table) -> None:
-    if one_row(table.database, "SELECT count(*) FROM events") == (0,):
+    if one_row(table.database, "SELECT count(*) FROM rows") == (0,):
         outputs.create_rejections(table)
         commonest = count_rejections(table.database)[0]
         raise InputError(f"every row was rejected: {commonest.detail}. See {commonest.example}")

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from streamconf.monitor.engine import Monitor
 from streamconf.monitor.statistics import Tally
 from streamconf_connectors.files.database import Database, one_row
-from streamconf_connectors.files.output import needs_guard
 from streamconf_connectors.replay.comparison import Comparison, compare
 from streamconf_connectors.replay.episodes import (
     AlertCount,
@@ -83,7 +82,9 @@ def count_cells(database: Database, job: ReplayJob) -> CellCounts:
     return CellCounts(row[0], row[1], row[2], row[3:])
 
 
-def summarise(database: Database, job: ReplayJob, monitor: Monitor, cells: CellCounts) -> Summary:
+def summarise(
+    database: Database, job: ReplayJob, monitor: Monitor, cells: CellCounts, guards: int
+) -> Summary:
     tallies = monitor.key_tallies() if job.keys else {}
     alerts = count_by_key(database, tallies)
     keys = [
@@ -103,7 +104,7 @@ def summarise(database: Database, job: ReplayJob, monitor: Monitor, cells: CellC
         comparison=comparison,
         missing_labels=cells.missing_labels,
         rejections=count_rejections(database),
-        notes=_notes(database, job, monitor, cells),
+        notes=_notes(monitor, cells, guards),
     )
 
 
@@ -120,10 +121,8 @@ def _concern(key: KeyFigures) -> tuple[int, int, float]:
     return key.alerts.firing, key.alerts.fired, shortfall(key.tally)
 
 
-def _notes(database: Database, job: ReplayJob, monitor: Monitor, cells: CellCounts) -> list[str]:
+def _notes(monitor: Monitor, cells: CellCounts, guards: int) -> list[str]:
     counts = monitor.counts()
-    is_guarded = "false" if job.verbatim else f"{needs_guard('id')} OR {needs_guard('key')}"
-    (guards,) = one_row(database, f"SELECT count(*) FROM intervals WHERE {is_guarded}")
     notes = {
         "Labels dated before their prediction, each held back until that was answered "
         "(check --label-time and its time zone)": cells.early_labels,
