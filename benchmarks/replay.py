@@ -5,13 +5,12 @@ Both are timed as whole processes, from a CSV file to a CSV file, with labels th
 """
 
 import argparse
-import os
-import sys
 import tempfile
-import time
-from pathlib import Path
+
+from processes import STREAMCONF, call, measure
 
 MAX_DELAY_SECONDS = 7_200
+FLAGS = "--actual actual --id id --key key --time time --label-time label_time"
 
 
 def write_log(path, rows, keys):
@@ -55,24 +54,6 @@ def peer(log, out):
     frame.drop(columns="label_time").assign(lower=lower, upper=upper).to_csv(out, index=False)
 
 
-def measure(*command):
-    """Seconds on the clock, seconds of CPU, and peak memory in MB."""
-    start = time.perf_counter()
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
-    child = os.posix_spawn(command[0], list(map(str, command)), os.environ, file_actions=quiet)
-    _, status, usage = os.wait4(child, 0)
-    if status:
-        raise SystemExit(f"failed: {command}")
-    megabytes = usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, megabytes
-
-
-def call(function, *arguments):
-    """A command for a function of this file. A child's peak memory starts from its parent's."""
-    program = f"import sys; sys.path[0] = {str(Path(__file__).parent)!r}; import replay"
-    return sys.executable, "-c", f"{program}; replay.{function.__name__}(*{arguments!r})"
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=3_000_000)
@@ -80,22 +61,21 @@ def main():
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--no-peer", action="store_true")
     options = parser.parse_args()
-    streamconf = Path(sys.executable).with_name("streamconf")
     with tempfile.TemporaryDirectory() as folder:
         log = f"{folder}/log.csv"
         measure(*call(write_log, log, options.rows, options.keys))
-        measure(streamconf, "demo", "--out", folder)  # compiles, if that is still to do
-        flags = "--prediction prediction --actual actual --id id --key key --time time"
-        flags += " --label-time label_time"
-        commands = {"streamconf": (streamconf, "replay", log, *flags.split(), "--out", folder)}
+        measure(STREAMCONF, "demo", "--out", folder)  # compiles, if that is still to do
+        flags = f"--prediction prediction {FLAGS}"
+        commands = {"streamconf": (STREAMCONF, "replay", log, *flags.split(), "--out", folder)}
         if not options.no_peer:
             commands["pandas and river"] = call(peer, log, f"{folder}/peer.csv")
         rounds = [[measure(*each) for each in commands.values()] for _ in range(options.rounds)]
     best = [min(runs) for runs in zip(*rounds, strict=True)]
-    print(f"| {options.rows:,} rows, {options.keys:,} keys | Seconds | CPU seconds | MB | Ratio |")
-    print("| --- | --- | --- | --- | --- |")
+    size = f"{options.rows:,} rows, {options.keys:,} keys"
+    print(f"| {size} | Seconds | CPU seconds | MB | Ratio | Ratio of CPU |\n{'| --- ' * 6}|")
     for name, (wall, cpu, megabytes) in zip(commands, best, strict=True):
-        print(f"| {name} | {wall:.1f} | {cpu:.1f} | {megabytes:,.0f} | {wall / best[0][0]:.1f} |")
+        ratios = f"{wall / best[0][0]:.1f} | {cpu / best[0][1]:.1f}"
+        print(f"| {name} | {wall:.1f} | {cpu:.1f} | {megabytes:,.0f} | {ratios} |")
 
 
 if __name__ == "__main__":
