@@ -96,9 +96,8 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         self._note_columns(X)
         self.estimator_, self._rank = fitted, (self.confidence_level, rank)
         self._search = Search(fitted, X, y, self.conformity_score, grid_size, seed)
-        self._exact, self.search_reason_ = (
-            (None, route) if isinstance(route, str) else (route, None)
-        )
+        self.search_reason_ = route if isinstance(route, str) else None
+        self._exact = None if self.search_reason_ else route
         self.method_ = "search" if self._exact is None else "exact"
         return self
 

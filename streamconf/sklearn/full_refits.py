@@ -46,7 +46,7 @@ def with_row(X: Any, row: Any) -> Any:
 
 
 def refit_residuals(model: Any, rows: Any, y: Floats, label: float, seed: int) -> Floats:
-    labels = np.append(y, label)
+    labels: Floats = np.append(y, label)
     return labels - predict(
         fit_copy(model, table_copy(rows), labels.copy(), seed), table_copy(rows)
     )

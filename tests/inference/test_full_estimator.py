@@ -166,3 +166,12 @@ def test_bad_data_is_named(estimator, method):
 def test_a_kernel_matrix_too_large_is_refused_before_fitting():
     with pytest.raises(InputError, match="up to 10,000 rows"):
         fitted(KernelRidge(), np.zeros((10_001, 1)), np.zeros(10_001))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+def test_a_solvers_error_at_absurd_labels_does_not_unbound_the_set():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(60, 200))
+    y = 3 * X[:, 0] + rng.normal(size=60)
+    model = fitted(Lasso(0.3), X, y, conformity_score=lambda fit, X, y: y - fit.predict(X))
+    assert model.predict_interval(rng.normal(size=(1, 200)))[1] < 10

@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from streamconf.inference.full import homotopy, lasso
+from streamconf.inference.full import homotopy, lasso_bounds
 from streamconf.sklearn import FullConformalRegressor
 
 pytestmark = pytest.mark.filterwarnings("ignore:Every label is accepted")
@@ -107,8 +107,7 @@ def test_the_lasso_stops_early_only_where_no_part_is_left(monkeypatch):
             yield from model.fit(X, y).predict_set(new * [[1], [5]])
 
     early = list(all_sets())
-    monkeypatch.setattr(lasso.LassoTrial, "_gap_ahead", lambda *_: 0.0)
-    monkeypatch.setattr(lasso.LassoTrial, "_beyond_all_rivals", lambda *_: False)
+    monkeypatch.setattr(lasso_bounds.Bounds, "clear_distance", lambda *_: 0.0)
     for ours, whole_path in zip(early, all_sets(), strict=True):
         np.testing.assert_allclose(ours, whole_path)
     assert sum(len(parts) > 1 for parts in early) >= 5

@@ -25,6 +25,10 @@ class Homotopy:
     An intercept is an active column, the first, with sign 0: it can never leave.
     """
 
+    _q: Floats
+    _r: Floats
+    """The QR factors of the active columns."""
+
     def __init__(self, X: Floats, penalty: float, intercept: bool) -> None:
         self.columns, self.row = np.ascontiguousarray(X.T), np.zeros(X.shape[1])
         self.penalty, self.intercept = penalty, intercept

@@ -7,7 +7,7 @@ import numpy as np
 
 from streamconf.inference.full.sets import Floats, union
 
-_FAR = np.geomspace(10, 1e6, 6)
+_FARTHER = (100, 1e3, 1e4, 1e5, 1e6)
 _PRECISION = 1e-6
 
 
@@ -27,9 +27,16 @@ class SearchTrial:
         unit = max(self.typical_error, 1e-4 * reach)
         # Evenly spaced on the scale of the errors, then ever wider.
         near = unit * np.sinh(np.linspace(0, np.arcsinh(3 * reach / unit), self.grid_size // 2))
-        offsets = np.concatenate((near[1:], reach * _FAR))
-        labels = self.centre + np.concatenate((-offsets[::-1], [0], offsets))
-        inside = [self.rivals(label) >= rivals for label in labels]
+        offsets = np.append(near[1:], 10 * reach)
+        grid = self.centre + np.concatenate((-offsets[::-1], [0], offsets))
+        accepted = {label: self.rivals(label) >= rivals for label in grid}
+        # Only while labels are accepted: far out, a solver's own error swamps the residuals.
+        for side, label in ((-1, grid[0]), (1, grid[-1])):
+            for times in _FARTHER:
+                if accepted[label]:
+                    label = self.centre + side * times * reach
+                    accepted[label] = self.rivals(label) >= rivals
+        labels, inside = zip(*sorted(accepted.items()), strict=True)
 
         def end(within: float, beyond: float) -> float:
             for _ in range(int(np.log2(max(abs(beyond - within) / (_PRECISION * unit), 1))) + 1):

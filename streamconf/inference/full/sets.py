@@ -57,7 +57,7 @@ def spans_with(
     if surplus + len(times) - leavers < 0:
         return []
     order = np.lexsort((leaving, times))  # at one time arrivals go first: the spans are closed
-    inside = np.concatenate(([False, surplus >= 0], np.cumsum(1 - 2 * leaving[order]) >= -surplus))
+    inside = np.cumsum(np.concatenate(([-1, int(surplus) + 1], 1 - 2 * leaving[order]))) >= 0
     starts = np.concatenate(([0.0], times[order]))
     edges = starts[inside[1:] != inside[:-1]].tolist() + [length] * bool(inside[-1])
     return list(zip(edges[::2], edges[1::2], strict=True))

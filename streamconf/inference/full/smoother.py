@@ -116,7 +116,7 @@ class RidgeSmoother(Smoother):
         self, X: Floats, y: Floats, penalty: float, intercept: bool, cutoff: float
     ) -> None:
         self.means = X.mean(0) if intercept else np.zeros(X.shape[1])
-        self.level, self.share = (y.mean(), 1 / len(y)) if intercept else (0.0, 0.0)
+        self.level, self.share = (float(y.mean()), 1 / len(y)) if intercept else (0.0, 0.0)
         left, values, self.axes = svd(X - self.means, full_matrices=False)
         self.penalty, self.is_wide = penalty, len(values) < X.shape[1]
         most_stretch = np.inf
