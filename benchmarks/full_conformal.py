@@ -13,8 +13,10 @@ LASSO_CASES = [
     (100, 10, 0.1),
     (1_000, 10, 0.1),
     (1_000, 100, 0.1),
+    (200, 200, 0.15),
     (200, 500, 0.2),
     (200, 2_000, 0.25),
+    (200, 2_000, 0.1),
 ]
 
 
@@ -56,7 +58,7 @@ def by_grid(model, X, y, row):
 
 
 def lasso(rows, columns, alpha):
-    X, y, new = data(rows, columns, 20)
+    X, y, new = data(rows, columns, 10)
     model = FullConformalRegressor(Lasso(alpha), method="exact")
     jobs = {
         "fit": partial(model.fit, X, y),
@@ -69,7 +71,7 @@ def lasso(rows, columns, alpha):
     ours /= len(new)
     step = 2.5 * np.abs(y).max() / 99
     np.testing.assert_allclose(np.array(jobs["ours"]())[:, 0], jobs["cold"](), atol=1.05 * step)
-    cells = f"{fit:.0f} | {ours:.2f} | {cold:.0f} | {cold / ours:.0f} | {warm / ours:.0f}"
+    cells = f"{fit:.0f} | {ours:.2f} | {cold:.0f} | {cold / ours:.1f} | {warm / ours:.1f}"
     print(f"| {rows:,} | {columns:,} | {alpha} | {cells} |")
 
 
