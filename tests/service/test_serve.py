@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 
+import confluent_kafka
 import kafka
 import numpy as np
 import pytest
@@ -47,6 +48,7 @@ def test_bad_records_are_rejected_and_change_nothing(service):
         (b"", "malformed"),
         (b'{"id": 1, "prediction": 1, "x": ' + b"[" * 100_000, "malformed"),
         (b"[1]", "bad_field"),
+        (b'{"id": 1, "features": {"x": %b}}' % (b"[" * 900 + b"]" * 900), "bad_field"),
         (b'{"id": "a", "prediction": NaN}', "bad_number"),
         (b'{"id": "a", "prediction": 1e999}', "bad_number"),
         (b'{"id": "a", "prediction": 1e200}', "bad_number"),
@@ -85,6 +87,18 @@ def test_bad_records_are_rejected_and_change_nothing(service):
     for each, (value, reason) in zip(rejected, bad, strict=True):
         assert each["is_cut"] == (reason == "too_large")
         assert base64.b64decode(each["original"]) == value[: 2**18]
+
+
+def test_compressed_input(service):
+    service.create()
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        options = {"bootstrap.servers": service.address, "compression.type": codec}
+        producer = confluent_kafka.Producer(options)
+        record = {"id": codec, "prediction": 1, "padding": "x" * 1_000}
+        producer.produce(service.topic("predictions"), json.dumps(record))
+        producer.flush()
+    service.start().wait_for("predictions_total", len(codecs))
 
 
 def test_own_topics_and_fields_from_flags_environment_and_file(service, tmp_path):

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
+from itertools import chain
 from typing import Any, TypeAlias
 
 import msgspec
@@ -16,6 +17,7 @@ from streamconf_connectors.service.control import Control
 from streamconf_connectors.service.settings import FieldSettings
 
 MAX_RECORD_BYTES = 256 * 1024
+MAX_NESTING = 32
 UNREADABLE_REASONS = ("too_large", "malformed", "bad_field")
 _FORECAST_FIELDS = ("prediction", "predictions", "features")
 _NOT_FINITE = re.compile(rb"[:,\[]\s*(NaN|-?Infinity)\s*[,\]}]")
@@ -62,11 +64,25 @@ def decode(parse: Parser, messages: Messages) -> list[Any]:
                 records.append(Unreadable("too_large", detail))
                 continue
             record = parse(value or b"")
+            if type(record) is Prediction and record.features:
+                _require_shallow(record.features, value or b"")
             record.time = timestamp if record.time is None else epoch_millis(record.time)
             records.append(record)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
             records.append(_explain(error, value or b""))
     return records
+
+
+def _require_shallow(features: dict[str, Any], value: bytes) -> None:
+    """What barely decodes here might not encode, or decode again, inside the journal."""
+    if value.count(b"[") + value.count(b"{") <= MAX_NESTING:
+        return
+    level: list[Any] = [features]
+    for _ in range(MAX_NESTING):
+        members = (each.values() if isinstance(each, dict) else each for each in level)
+        level = [each for each in chain.from_iterable(members) if isinstance(each, dict | list)]
+    if level:
+        raise msgspec.ValidationError(f"`features` are nested more than {MAX_NESTING} deep")
 
 
 def _explain(error: Exception, value: bytes) -> Unreadable:

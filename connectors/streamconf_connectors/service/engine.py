@@ -71,7 +71,11 @@ class Engine:
                 log.warning("a control message was rejected", extra={"error": str(error)})
                 outputs.append(Rejection(BAD_CONTROL, str(error), message))  # type: ignore[arg-type]
         records = inputs.in_order()
-        self.host.fill(records)
+        if self.host.names:
+            self.host.fill(records)
+        else:
+            for prediction in inputs.predictions:
+                prediction.features = None  # they would only swell the journal
         if wants_answers:
             return outputs + self.monitor.process(records)
         self.monitor.absorb(records)
