@@ -128,7 +128,7 @@ BAD = {
     "'y' cannot be both the target and a feature": (FRAME, "--feature y"),
     "may have the day or the month first": (FRAME.assign(day="03/04/2020"), "--time day"),
     "give --decimal": (FRAME[["y"]].round().astype(int).assign(x="1,234"), ""),
-    "see --encoding": (CLEAN.encode("cp1252"), ""),
+    "give the file's --encoding": (CLEAN.encode("cp1252"), ""),
     "the file is empty": ("", ""),
     "--search for gcv must be one of greedy, exact": (FRAME, "--search lasso"),
     "give either a FILE, or --last": (FRAME, "--last 1h"),

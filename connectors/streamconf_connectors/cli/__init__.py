@@ -12,7 +12,7 @@ from streamconf_connectors.cli.serve import serve
 from streamconf_connectors.cli.sign import sign
 
 app = typer.Typer(
-    help="Calibrated prediction intervals for regression models in production.",
+    help="Prediction intervals, drift alerts and the best models, for regression in production.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,

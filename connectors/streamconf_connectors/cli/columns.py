@@ -17,7 +17,7 @@ Time = Annotated[str | None, option("When it was predicted.  [default: file orde
 Scale = Annotated[str | None, option("The model's own estimate of its error.")]
 Quantiles = Annotated[tuple[str, str] | None, option("The model's own quantiles.", "LOW HIGH")]
 TimeFormat = Annotated[
-    str | None, typer.Option(help="A pattern such as '%d/%m/%Y %H:%M', or s, ms, us or ns.")
+    str | None, typer.Option(help="A pattern such as '%d/%m/%Y %H:%M', or s, ms, us, ns or excel.")
 ]
 Decimal = Annotated[str | None, typer.Option(help="The decimal mark: '.' or ','.")]
 Encoding = Annotated[str | None, typer.Option(help="Such as cp1252.  [default: UTF-8]")]

@@ -10,6 +10,7 @@ from streamconf_connectors.cli import columns
 from streamconf_connectors.cli.columns import option
 from streamconf_connectors.cli.serve import ConfigFile, with_destination_flags, with_input_flags
 
+_METHOD = "gcv: the least estimated error. cvc: the simplest model that may be the best."
 _SEARCH = "For gcv: greedy (default) or exact. For cvc: stepwise (default), lasso, lasso_ls, ridge."
 
 
@@ -20,7 +21,7 @@ def select(
     file: Annotated[
         Path | None, typer.Argument(help="CSV or JSON Lines (also gzipped), or Parquet.")
     ] = None,
-    method: Annotated[str, option("gcv: least estimated error. cvc: simplest good.", "gcv|cvc")],
+    method: Annotated[str, option(_METHOD, "gcv|cvc")],
     out: Annotated[Path, option("Folder for the results.", "DIR")],
     target: Annotated[str | None, option("The column to predict. Needed with a file.")] = None,
     last: Annotated[str | None, option("Read this much of Kafka, such as 24h.", "DURATION")] = None,

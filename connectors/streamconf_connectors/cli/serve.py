@@ -15,7 +15,7 @@ from streamconf_connectors.service.settings import (
 )
 
 _SERVICE_FLAGS: Flags = {
-    "name": (str, "What the topics' names start with. Needed."),
+    "name": (str, "The service's name, in default topic names and in metrics. Needed."),
     "group": (str, "The consumer group.  [default: streamconf-NAME]"),
     **{f"{role.replace('-', '_')}_topic": (str, f"[default: NAME.{role}]") for role in TOPIC_ROLES},
     "models": (list[str], "NAME=FILE: predict with this model from `features`. Repeatable."),

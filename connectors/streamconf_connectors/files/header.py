@@ -1,7 +1,6 @@
 """Finding the columns that the user named."""
 
 import csv
-import io
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -23,15 +22,14 @@ class Header(NamedTuple):
     """What has been read past it."""
 
 
-def read_header(text: TextIO, wanted: Sequence[str]) -> Header:
-    """Read up to the line that names most of the wanted columns, so that titles are passed over.
+def _first_header(lines: Sequence[str], wanted: Sequence[str]) -> Header:
+    """The first line that names most of the wanted columns, so that titles are passed over.
 
     DuckDB's own guess is thrown by one ragged row, and can take rows for comments and drop them.
     """
     sought = set(map(_loosely, wanted))
     best, best_rank = None, (-1, 0)
-    for number in range(1, MAX_HEADER_LINE + 1):
-        line = text.readline(MAX_LINE_BYTES)
+    for number, line in enumerate(lines, 1):
         for separator in SEPARATORS if line.strip() else "":
             names = _split(line, separator)
             found = sought.intersection(map(_loosely, names))
@@ -46,13 +44,13 @@ def read_header(text: TextIO, wanted: Sequence[str]) -> Header:
     return best
 
 
-def read_widest_header(text: TextIO, wanted: Sequence[str]) -> Header:
+def read_header(text: TextIO, wanted: Sequence[str]) -> Header:
     """Of the lines that name all the wanted columns, that with the most words.
 
-    Few columns are named when all are needed, and a title may well have their names in it.
+    A title may well have the names of a few columns in it.
     """
     lines = [text.readline(MAX_LINE_BYTES) for _ in range(MAX_HEADER_LINE)]
-    best = read_header(io.StringIO("".join(lines)), wanted)
+    best = _first_header(lines, wanted)
     sought = set(map(_loosely, wanted))
     for number, line in enumerate(lines, 1):
         for separator in SEPARATORS:
@@ -87,4 +85,4 @@ def _split(line: str, separator: str) -> list[str]:
 
 
 def _loosely(name: str) -> str:
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", name)).strip().casefold()
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFC", name)).casefold()

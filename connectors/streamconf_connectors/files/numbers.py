@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 
 from streamconf.errors import InputError
+from streamconf_connectors.files.database import literal
 from streamconf_connectors.files.table import Column, Table
 
 DECIMAL_MARKS = (".", ",")
 _OTHER_MARK = {".": ",", ",": "."}
+_FANCY = "\u2212\u00a0\u202f\u2019'\uff0d\uff0e\uff0c" + "".join(map(chr, range(0xFF10, 0xFF1A)))
+_PLAIN = "-    -.,0123456789"
 
 
 def number_columns(table: Table, names: Sequence[str], decimal: str | None) -> dict[str, str]:
@@ -67,6 +70,6 @@ def _is_spelled_with(column: Column, mark: str) -> str:
 
 
 def _tidy(column: Column) -> str:
-    """With plain spaces for marks that only ever group thousands, and -5 for (5) or 5-."""
-    plain = f"trim(translate({column.text}, '\u2212\u00a0\u202f\u2019''', '-    '))"
+    """With ASCII digits, spaces for marks that only ever group thousands, and -5 for (5) or 5-."""
+    plain = f"trim(translate({column.text}, {literal(_FANCY)}, {literal(_PLAIN)}))"
     return rf"regexp_replace({plain}, '^\((.+)\)$|^(.+)-$', '-\1\2')"

@@ -1,5 +1,6 @@
 """Loading CSV, JSON Lines and Parquet files."""
 
+import codecs
 import gzip
 import shutil
 import zlib
@@ -20,12 +21,7 @@ from streamconf_connectors.files.database import (
     literal,
     one_row,
 )
-from streamconf_connectors.files.header import (
-    MAX_LINE_BYTES,
-    find_column,
-    read_header,
-    read_widest_header,
-)
+from streamconf_connectors.files.header import MAX_LINE_BYTES, find_column, read_header
 from streamconf_connectors.files.table import Column, Table
 
 MAX_COLUMNS = 2_500
@@ -54,11 +50,24 @@ def read_table(
             return _read_parquet(database, path, wanted, others)
         with _open_text(path, encoding) as text:
             read = _read_json_lines if suffix in _JSON_SUFFIXES else _read_csv
-            return read(database, text, wanted, others, copy)
+            return _require_decoded(read(database, text, wanted, others, copy))
     except (duckdb.Error, EOFError, UnicodeError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"cannot read {path}: {first_line(error)}") from None
     finally:
         copy.unlink(missing_ok=True)
+
+
+def _require_decoded(table: Table) -> Table:
+    """A wrong encoding would drop just the rows of the keys that have an accent."""
+    count, line = one_row(
+        table.database, "SELECT count(*), min(line) FROM malformed WHERE detail LIKE '%--encoding'"
+    )
+    if table.is_many(count):
+        raise InputError(
+            f"{count:,} lines are not valid text, the first being line {line}: "
+            "give the file's --encoding, such as cp1252"
+        )
+    return table
 
 
 def _read_parquet(database: Database, path: Path, wanted: Sequence[str], others: bool) -> Table:
@@ -74,7 +83,7 @@ def _read_parquet(database: Database, path: Path, wanted: Sequence[str], others:
 def _read_csv(
     database: Database, text: TextIO, wanted: Sequence[str], others: bool, copy: Path
 ) -> Table:
-    header = (read_widest_header if others else read_header)(text, wanted)
+    header = read_header(text, wanted)
     columns = _columns(wanted, others, header.names)
     fields = [f"c{index}" for index in range(len(header.names))]
     has_content = " OR ".join(f"ltrim({field}) <> ''" for field in fields)
@@ -148,7 +157,9 @@ def _open_text(path: Path, encoding: str | None) -> TextIO:
     """Bytes that do not decode are passed on, so that only their rows are rejected."""
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
-        return opener(path, "rt", encoding=encoding or "utf-8-sig", errors="surrogateescape")
+        if codecs.lookup(encoding or "utf-8").name == "utf-8":
+            encoding = "utf-8-sig"
+        return opener(path, "rt", encoding=encoding, errors="surrogateescape")
     except LookupError:
         raise SettingsError(f"--encoding {encoding!r} is not a known text encoding") from None
 

@@ -5,6 +5,8 @@ from typing import Any
 
 from streamconf_connectors.files.database import Database, literal, one_row
 
+MOST_STRAYS = 0.05  # the share of a column, or of the rows, that may be unreadable
+_FEW_ROWS = 5
 _MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
 
 
@@ -50,6 +52,10 @@ class Table:
         """SQL for a row's cells as a JSON object."""
         cells = {literal(column.name): column.text for column in self.columns.values()}
         return f"json_object({', '.join(f'{name}, {cell}' for name, cell in cells.items())})"
+
+    def is_many(self, rows: int) -> bool:
+        """Whether so many bad rows are the way the file was saved, and no strays."""
+        return rows > _FEW_ROWS and rows > MOST_STRAYS * self.aggregate("count(*)")[0]
 
     def aggregate(self, *expressions: str) -> tuple[Any, ...]:
         return one_row(self.database, f"SELECT {', '.join(expressions)} FROM source")

@@ -7,16 +7,13 @@ import duckdb
 from streamconf.errors import InputError, SettingsError
 from streamconf.times import EARLIEST_TIME, LATEST_TIME
 from streamconf_connectors.files.database import first_line, literal, one_row
+from streamconf_connectors.files.epochs import EPOCH_UNITS, epoch, refuse_other_numbers
 from streamconf_connectors.files.table import Column, Table
-
-EPOCH_UNITS = {"s": "* 1000", "ms": "", "us": "/ 1000", "ns": "/ 1000000"}
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _ZONED = ("%Y-%m-%d %H:%M:%S %z", "%Y-%m-%d %H:%M:%S.%f %z", "%a, %d %b %Y %H:%M:%S %z")
-_PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d-%b-%Y", "%d %b %Y", "%d %B %Y")
-_WORDED_DATES = ("%b %d, %Y", "%B %d, %Y")
-_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y")
-_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y")
+_PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d %b %Y", "%d %B %Y")
+_WORDED_DATES = ("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y")
 
 
 def time_columns(table: Table, names: Sequence[str], time_format: str | None) -> dict[str, str]:
@@ -25,7 +22,7 @@ def time_columns(table: Table, names: Sequence[str], time_format: str | None) ->
     texts = [column for column in columns.values() if not _is_typed(column)]
     if time_format:
         _check_format(table, time_format)
-    dates = _find_date_order(table, texts) if texts and not time_format else ()
+    dates = _find_dates(table, texts) if texts and not time_format else ()
     return {
         name: _in_range(_millis(column, time_format, dates)) for name, column in columns.items()
     }
@@ -39,11 +36,11 @@ def _millis(column: Column, time_format: str | None, dates: tuple[str, ...]) -> 
     if _is_typed(column):
         return f"try(epoch_ms({column.sql}))"
     if time_format in EPOCH_UNITS:
-        return _epoch(column.text, time_format)
+        return epoch(column.text, time_format)
     if time_format:
         return f"try(epoch_ms(try_strptime(trim({column.text}), {literal(time_format)})))"
-    spelled = _spelled(column.text, _PLAIN_DATES + _WORDED_DATES + dates, _ZONED)
-    return f"coalesce({_iso(column.text)}, {_epoch(column.text, 'ms')}, {spelled})"
+    spelled = _spelled(column.text, dates, _ZONED)
+    return f"coalesce({_iso(column.text)}, {epoch(column.text, 'ms')}, {spelled})"
 
 
 def _in_range(millis: str) -> str:
@@ -58,10 +55,6 @@ def _iso(text: str) -> str:
         THEN try(epoch_ms(TRY_CAST({text} AS TIMESTAMPTZ))) END"""
 
 
-def _epoch(text: str, unit: str) -> str:
-    return f"TRY_CAST(TRY_CAST({text} AS DOUBLE) {EPOCH_UNITS[unit]} AS BIGINT)"
-
-
 def _spelled(text: str, dates: tuple[str, ...], others: tuple[str, ...] = ()) -> str:
     formats = [date + clock for date in dates for clock in _CLOCKS]
     # %Y would take a year of two digits as it stands.
@@ -74,33 +67,79 @@ def _spelled(text: str, dates: tuple[str, ...], others: tuple[str, ...] = ()) ->
         THEN coalesce({", ".join(readings)}) END"""
 
 
-def _find_date_order(table: Table, columns: Sequence[Column]) -> tuple[str, ...]:
-    """Whether days or months come first, by which reads more. Refuses what reads two ways."""
+def _find_dates(table: Table, columns: Sequence[Column]) -> tuple[str, ...]:
+    """The patterns that the columns' dates follow. Refuses what would be misread."""
     cells = " UNION ALL ".join(f"SELECT {column.text} AS cell FROM source" for column in columns)
-    days, months, either, numbers, seconds, compact, number = one_row(
-        table.database,
-        f"""SELECT count(by_day), count(by_month), min(cell) FILTER (by_day <> by_month),
-            count(number), count(*) FILTER (number BETWEEN 3e8 AND 5e9),
-            count(*) FILTER (CASE WHEN number BETWEEN 19000101 AND 21001231
-                THEN try_strptime(cell, '%Y%m%d') IS NOT NULL END),
-            min(cell) FILTER (number IS NOT NULL)
-        FROM (SELECT cell, TRY_CAST(cell AS DOUBLE) AS number,
-                CASE WHEN number IS NULL THEN {_spelled("cell", _DAY_FIRST)} END AS by_day,
-                CASE WHEN number IS NULL THEN {_spelled("cell", _MONTH_FIRST)} END AS by_month
-              FROM ({cells}) WHERE cell NOT LIKE '____-__-__%')""",
+    # Set aside once, so that a file of plain ISO times pays for none of the tests.
+    table.database.execute(f"""
+        CREATE OR REPLACE TEMP TABLE odd_times AS SELECT cell, TRY_CAST(cell AS DOUBLE) AS number
+        FROM ({cells}) WHERE cell NOT LIKE '____-__-__%' OR cell LIKE '%T' OR cell LIKE '%T '
+    """)
+    refuse_other_numbers(table.database, "odd_times")
+    table.database.execute(
+        f"DELETE FROM odd_times WHERE number IS NOT NULL OR {Column('', 'cell').is_missing}"
     )
-    if max(seconds, compact) > 0.95 * numbers:
-        other = "s" if seconds > compact else "%Y%m%d"
+    dates: tuple[str, ...] = _PLAIN_DATES + _WORDED_DATES
+    if one_row(table.database, "SELECT count(*) FROM odd_times") != (0,):
+        _refuse_zone_abbreviations(table)
+        # What the file uses goes first, since each pattern that fails takes time.
+        dates = _find_order(table, "/") + _find_order(table, "-") + _find_order(table, ".") + dates
+        _refuse_many_unreadable(table, dates)
+    table.database.execute("DROP TABLE odd_times")
+    return dates
+
+
+def _refuse_zone_abbreviations(table: Table) -> None:
+    """DuckDB takes BST for Bangladesh's time, and moves PST by an hour in summer."""
+    (example,) = one_row(
+        table.database,
+        r"""SELECT min(cell) FROM odd_times
+        WHERE regexp_matches(cell, ':\d.* [A-Z]{2,3}T ?$') AND NOT contains(cell, 'GMT')""",
+    )
+    if example:
         raise InputError(
-            f"the time {number!r} does not look like epoch milliseconds: "
-            f"give --time-format {other}, or --time-format ms if it is"
+            f"the time {example!r:.60} abbreviates its zone, which can mean several: write an "
+            "offset (+01:00) or a name (Europe/London), or take it as UTC by putting its "
+            "letters in --time-format"
         )
-    if either and days == months:
+
+
+def _find_order(table: Table, mark: str) -> tuple[str, ...]:
+    """Whether days or months come first, by the dates that can be read only one way."""
+    day_first, month_first = (f"%d{mark}%m{mark}%Y",), (f"%m{mark}%d{mark}%Y",)
+    found, days, months, either = one_row(
+        table.database,
+        rf"""SELECT count(*), count(by_day) FILTER (by_month IS NULL),
+            count(by_month) FILTER (by_day IS NULL), min(cell) FILTER (by_day <> by_month)
+        FROM (SELECT cell, {_spelled("cell", day_first)} AS by_day,
+                {_spelled("cell", month_first)} AS by_month
+              FROM (SELECT DISTINCT cell FROM odd_times
+                    WHERE regexp_matches(cell, '^\s*\d\d?[{mark}]\d')))""",
+    )
+    if not found:
+        return ()
+    day_is_usual = mark == "."
+    if either and ((days and months) or not (days or months or day_is_usual)):
+        mixed = ", and the file has both orders" if days else ""
         raise InputError(
-            f"the time {either!r} may have the day or the month first: "
+            f"the time {either!r} may have the day or the month first{mixed}: "
             "give --time-format, such as '%d/%m/%Y' or '%m/%d/%Y %H:%M'"
         )
-    return _DAY_FIRST if days > months else _MONTH_FIRST
+    return month_first if months > days else day_first
+
+
+def _refuse_many_unreadable(table: Table, dates: tuple[str, ...]) -> None:
+    count, example = one_row(
+        table.database,
+        f"""SELECT sum(times), min(cell)
+        FROM (SELECT cell, count(*) AS times FROM odd_times GROUP BY cell)
+        WHERE {_millis(Column("", "cell"), None, dates)} IS NULL""",
+    )
+    if table.is_many(count or 0):
+        raise InputError(
+            f"{count:,} times cannot be read, such as {example!r:.60}: write all in one way, "
+            "and give its pattern to --time-format, such as '%d/%m/%y %H:%M'"
+        )
 
 
 def _check_format(table: Table, time_format: str) -> None:

@@ -6,11 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from streamconf.errors import InputError, SettingsError
-from streamconf_connectors.files.table import Column, Table
+from streamconf_connectors.files.table import MOST_STRAYS, Column, Table
 from streamconf_connectors.select.job import SelectJob
 from streamconf_connectors.select.source import Source
 
-MOST_STRAYS = 0.05  # the share of a column, or of the rows, that may be unreadable
 _GLANCE = 2_000  # rows by which a column's kind is judged
 _WIDE = 200  # columns, past which fewer rows have to do
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "at"}
@@ -20,8 +19,8 @@ _NUMBER = re.compile(
     r"[(+\u2212-]?[\d.,'\u2019\s]*\d[.,]?([eE][+-]?\d+)?[)-]?|[+-]?inf(inity)?", re.I
 )
 _TIME = re.compile(
-    r"(\d{4}[-/]\d\d?[-/]\d\d?|\d\d?([-/.])\d\d?\2(\d{4}|\d\d)"
-    r"|(\w{3}, )?\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})([ T].*)?"
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?([-/.])\d\d?\2(\d{4}|\d\d)"
+    r"|(\w{3}, )?\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}|[A-Za-z]{3,9} \d\d?,? \d{4})([ T].*)?"
     r"|\d\d?:\d\d(:.*| [AP]M)?"
 )
 _STAMP = re.compile(r"(\d{10,}|(19|20)\d{6})([.,]\d*)?")  # seconds since 1970 or finer, or 20200403

@@ -13,8 +13,7 @@ from streamconf_connectors.files.database import (
     one_row,
 )
 from streamconf_connectors.files.reader import MAX_COLUMNS
-from streamconf_connectors.files.table import Column, Table
-from streamconf_connectors.select.columns import MOST_STRAYS
+from streamconf_connectors.files.table import MOST_STRAYS, Column, Table
 from streamconf_connectors.select.job import SelectJob, TooFewRowsError
 from streamconf_connectors.select.source import Source
 from streamconf_connectors.select.topics import ROLES, copy_records
@@ -43,9 +42,10 @@ def read_topics(
     (joined,) = one_row(database, "SELECT count(*) FROM joined")
     if not joined:
         causes = "".join(f"; {count:,} {cause}" for cause, count in skipped.items())
+        hint = ". Are the --*-field settings those of the service?" if skipped else ""
         raise TooFewRowsError(
             f"too few rows: none in {job.source_name} has both features and a label "
-            f"({predictions:,} with features; {labels:,} labels{causes})"
+            f"({predictions:,} with features; {labels:,} labels{causes}){hint}"
         )
     skipped["without a label"] = predictions - joined
     table = _spread_features(database, job)

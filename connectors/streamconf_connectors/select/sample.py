@@ -11,8 +11,9 @@ from streamconf.intervals.settings import MAX_MAGNITUDE
 from streamconf.selection.losses import Floats
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.files.numbers import number_columns
+from streamconf_connectors.files.table import MOST_STRAYS
 from streamconf_connectors.files.times import time_columns
-from streamconf_connectors.select.columns import MOST_STRAYS, NOT_A_NUMBER, Plan, plan_columns
+from streamconf_connectors.select.columns import NOT_A_NUMBER, Plan, plan_columns
 from streamconf_connectors.select.job import FEWEST_ROWS, SelectJob, TooFewRowsError
 from streamconf_connectors.select.source import Source
 

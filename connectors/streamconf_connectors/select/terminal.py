@@ -87,4 +87,5 @@ def _summary(outcome: Outcome) -> Iterator[str]:
     yield f"Set:    {job.out / SELECTION}"
     yield f"Report: {job.out / REPORT}"
     if job.publish:
-        yield f"Published {outcome.name}. To roll back: streamconf withdraw {outcome.name}"
+        yield f"Published {outcome.name} as a challenger. It is served once it proves better"
+        yield f"To roll back, add your Kafka settings to: streamconf withdraw {outcome.name}"

@@ -67,7 +67,9 @@ def _spans(cluster: Cluster, topics: list[str], since: int) -> dict[Partition, r
     existing = cluster.topics()
     for topic in topics:
         if topic not in existing:
-            raise SettingsError(f"there is no topic {topic}: check --name")
+            raise SettingsError(
+                f"there is no topic {topic}: check --name, --predictions-topic and --labels-topic"
+            )
     partitions = [Partition(name, n) for name in topics for n in range(existing[name].partitions)]
     ends = cluster.offsets(partitions, Edge.STABLE_END)
     starts = cluster.offsets_at(partitions, since)
