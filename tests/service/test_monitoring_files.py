@@ -23,7 +23,7 @@ def run(*command):
 
 def test_the_prometheus_example_loads_the_rules(program):
     config = DEPLOY / "prometheus/prometheus.yml"
-    assert "3 rule files found" in run(program("promtool"), "check", "config", config)
+    assert "4 rule files found" in run(program("promtool"), "check", "config", config)
 
 
 @pytest.mark.parametrize("file", RULE_TESTS, ids=lambda file: file.stem)
