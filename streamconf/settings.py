@@ -58,9 +58,9 @@ def require_range(name: str, value: float, least: float, most: float) -> None:
         raise SettingsError(f"{name} must be from {least:,} to {most:,}, not {value:,}")
 
 
-def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise SettingsError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise SettingsError(f"{name} must be one of {', '.join(choices)}, not {value!r:.60}")
 
 
 def require_level(name: str, value: float) -> None:

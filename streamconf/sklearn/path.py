@@ -11,7 +11,8 @@ from streamconf.selection import paths
 from streamconf.selection.cvc import MOST_MODELS
 from streamconf.selection.losses import Floats, whole_number
 from streamconf.selection.paths_moments import SharedMoments, Standardised
-from streamconf.sklearn.selector import Loss, Selector, require_choice, require_room
+from streamconf.settings import require_choice
+from streamconf.sklearn.selector import Loss, Selector, require_room
 
 MOST_COLUMNS = 5_000  # a Gram matrix of 200 MB
 

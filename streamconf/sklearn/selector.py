@@ -7,13 +7,14 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
-from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection.cvc import FEWEST_ROWS, MOST_MODELS, MOST_MODELS_IN_TIME, cvc
 from streamconf.selection.losses import LARGEST_LOSS, Floats, checked_alpha, whole_number
 from streamconf.selection.paths_moments import Rows
+from streamconf.settings import require_choice
 from streamconf.sklearn.folds import Folds, make_folds
+from streamconf.sklearn.target import checked_target
 
 Loss: TypeAlias = str | Callable[[Floats, Floats], ArrayLike]
 Predict: TypeAlias = Callable[[int, slice], Floats]
@@ -107,11 +108,6 @@ class Selector(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         return predictions
 
 
-def require_choice(name: str, value: object, choices: list[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise SettingsError(f"{name} must be one of {', '.join(choices)}, not {value!r:.60}")
-
-
 def require_room(candidates: int, folds: Folds) -> None:
     """Refuse, before any fitting, what the test could not take."""
     most = MOST_MODELS_IN_TIME if folds.time_ordered else MOST_MODELS
@@ -122,17 +118,7 @@ def require_room(candidates: int, folds: Folds) -> None:
 
 
 def _checked_target(X: Any, y: Any) -> Floats:
-    if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None")
-    try:
-        numbers = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        target: Floats = column_or_1d(numbers, warn=True)
-    except ValueError as error:
-        raise InputError(f"the target must be one finite number a row: {error}") from None
-    try:
-        check_consistent_length(X, target)
-    except ValueError as error:
-        raise InputError(f"X and y differ in length: {error}") from None
+    target = checked_target(X, y)
     if len(target) < FEWEST_ROWS:
         raise InputError(f"too few rows: the test needs {FEWEST_ROWS}, and n_samples={len(target)}")
     if np.abs(target).max() > LARGEST_LOSS**0.5:

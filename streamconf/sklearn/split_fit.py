@@ -8,8 +8,6 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import KFold
 from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.validation import (
-    check_array,
-    check_consistent_length,
     column_or_1d,
     validate_data,
 )
@@ -18,6 +16,7 @@ from streamconf.errors import InputError, SettingsError
 from streamconf.inference.ranks import Floats
 from streamconf.intervals.settings import MAX_MAGNITUDE
 from streamconf.selection.losses import whole_number
+from streamconf.sklearn.target import checked_target
 
 SCALE_FOLDS = 5
 LEAST_SCALE = 0.1
@@ -100,17 +99,7 @@ def predict(model: Any, X: Any) -> Floats:
 
 def checked_rows(X: Any, y: Any, fewest: int) -> tuple[Any, Floats]:
     """X is left for the regressor to judge."""
-    if y is None:
-        raise InputError("fit requires y to be passed, but the target y is None")
-    try:
-        numbers = check_array(y, ensure_2d=False, dtype=np.float64, input_name="y")
-        target: Floats = column_or_1d(numbers, warn=True)
-    except ValueError as error:
-        raise InputError(f"the target must be one finite number a row: {error}") from None
-    try:
-        check_consistent_length(X, target)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"X must have a row for each value of y: {error}") from None
+    target = checked_target(X, y)
     if len(target) < fewest:
         raise InputError(f"splitting needs {fewest} rows, and n_samples={len(target)}")
     if np.abs(target).max() > MAX_MAGNITUDE:

@@ -130,6 +130,7 @@ def test_own_topics_and_fields_from_flags_environment_and_file(service, tmp_path
     second = service.read("intervals")[1]
     assert [(band["lower"], band["upper"]) for band in second["bands"]] == [(2, 8), (None, None)]
     assert "`model.value`" in service.read("rejected")[0]["detail"]
+    assert "`model.value`" in worker.log
 
 
 @on_each_client

@@ -22,7 +22,10 @@ def read_history(job: ReplayJob, names: list[str], most: int) -> History:
     with TemporaryDirectory() as scratch, open_database(Path(scratch)) as database:
         create_rows(read_table(database, job.file, job.columns, Path(scratch), job.encoding), job)
         is_good = f"coalesce(fault = 0 AND {is_usable('actual')}, false)"
-        (unusable,) = one_row(database, f"SELECT count(*) FROM rows WHERE NOT {is_good}")
+        (unusable,) = one_row(
+            database,
+            f"SELECT count(*) + (SELECT count(*) FROM malformed) FROM rows WHERE NOT {is_good}",
+        )
         scale = "scale" if job.scale else "NULL"
         quantiles = "[low, high]" if job.quantiles else "NULL"
         predictions = (f"if({is_usable(each)}, {each}, NULL)" for each in job.prediction_columns)

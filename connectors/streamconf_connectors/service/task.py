@@ -14,7 +14,7 @@ from streamconf_connectors.kafka.client import BrokerError, Cluster, Edge, Parti
 from streamconf_connectors.service.config import Config
 from streamconf_connectors.service.engine import BAD_CONTROL, Engine
 from streamconf_connectors.service.inbox import Delivery
-from streamconf_connectors.service.outbox import Outbox, address, readable_inputs
+from streamconf_connectors.service.outbox import Outbox, RejectedRecord, address, readable_inputs
 from streamconf_connectors.service.readings import Reading, read_task
 from streamconf_connectors.service.state_log import Entry, Progress, StateLog
 from streamconf_connectors.service.topics import how_to_start_anew
@@ -43,6 +43,7 @@ class Task:
         self._log = StateLog(cluster, self._partition_of("state"))
         self._lock = threading.Lock()
         self._reading: Reading | None = None
+        self._mentioned: set[str] = set()
         self._is_committed = False
         started = time.monotonic()
         log.info("restoring a partition", extra={"partition": partition})
@@ -79,6 +80,7 @@ class Task:
             )
             outbox = address(delivery, outputs, bool(unreadable), self._monitor_settings.partitions)
             self._commit(outbox, Entry(self._progress, inputs))
+            self._mention_rejections(outbox)
             due = max(self._settings.snapshot_after_bytes, self._log.checkpoint_bytes // 2)
             if self._log.entry_bytes >= due:
                 self._commit({}, None)
@@ -101,6 +103,17 @@ class Task:
 
     def close(self) -> None:
         self._writer.close()
+
+    def _mention_rejections(self, outbox: Outbox) -> None:
+        """Once for each reason: a wrong field name must not fail in silence, nor flood the log."""
+        for _, value in outbox.get(("rejected", None), ()):
+            found = msgspec.json.decode(value, type=RejectedRecord)
+            if found.reason not in self._mentioned:
+                self._mentioned.add(found.reason)
+                facts = {"reason": found.reason, "detail": found.detail, "topic": found.topic}
+                log.warning(
+                    f"rejecting records: see {self._settings.topic('rejected')}", extra=facts
+                )
 
     def _commit(self, outbox: Outbox, entry: Entry | None) -> None:
         """Outputs, state and offsets become visible together or not at all."""

@@ -1,5 +1,6 @@
 """Checking the input topics, and making the others."""
 
+import difflib
 import time
 from collections.abc import Mapping
 
@@ -22,10 +23,10 @@ def prepare_topics(cluster: Cluster, settings: ServiceSettings) -> dict[str, Top
         if name in existing:
             continue
         if not settings.create_inputs:
-            others = ", ".join(sorted(each for each in existing if each[:2] != "__")[:20])
+            others = ", ".join(difflib.get_close_matches(name, existing, 5, cutoff=0.4))
             raise SettingsError(
                 f"there is no topic {name}: create it, or give --create-inputs PARTITIONS. "
-                f"The cluster has: {others or 'no topics'}"
+                f"Topics with similar names: {others or 'none'}"
             )
         replicas = min(_MOST_REPLICAS, cluster.brokers())
         cluster.create_topic(name, Topic(settings.create_inputs, replicas), {})
