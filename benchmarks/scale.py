@@ -11,7 +11,7 @@ import urllib.request
 from traffic import Traffic, free_port, kafka_address, megabytes, process, wait
 
 PORT = free_port()
-OPTIONS = ("--metrics-port", PORT, "--session-timeout", "3s")
+OPTIONS = ("--metrics-port", PORT, "--session-timeout", "6s", "--max-waiting", 1_100_000)
 
 
 def metric(name):
@@ -48,6 +48,7 @@ def size(address, predictions=8_000_000):
     traffic = Traffic(address, keys=100_000, delay=1_000_000)
     with process(traffic.serve(*OPTIONS)) as started:
         feed(traffic, started, predictions)
+        assert metric("labels_total") == predictions - traffic.delay
         held = f"{metric('keys'):,.0f} keys, {metric('waiting_predictions'):,.0f} waiting"
         print(f"{held}: peak {megabytes(started, 'VmHWM'):,.0f} MB", flush=True)
     start = time.monotonic()
