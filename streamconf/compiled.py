@@ -37,17 +37,23 @@ def kernel(function: Function) -> Function:
     return cast(Function, compile_(function))
 
 
-def entry_kernel(function: Function) -> Function:
+def entry_kernel(function: Function, nogil: bool = False) -> Function:
     """Compile a function that Python calls, and cache the machine code on disk."""
     # numba's cache would not notice a change to a kernel that this one calls in another file.
     function.__qualname__ += f"_{_SOURCES_DIGEST}"
     try:
-        return cast(Function, numba.njit(cache=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+        compile_ = numba.njit(cache=True, nogil=nogil, no_cfunc_wrapper=True, **_OPTIONS)
+        return cast(Function, compile_(function))
     except RuntimeError:
         raise SettingsError(
             "neither the package's folder nor the user's cache can be written, so the compiled "
             "engine cannot be kept: set NUMBA_CACHE_DIR to a folder that can"
         ) from None
+
+
+def long_kernel(function: Function) -> Function:
+    """An entry kernel that lets other threads run meanwhile."""
+    return entry_kernel(function, nogil=True)
 
 
 def specialise(function: Function, *arguments: object) -> Function:

@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from streamconf.compiled import Floats, Record, Records, entry_kernel, kernel
+from streamconf.compiled import Floats, Record, Records, kernel, long_kernel
 from streamconf.intervals.plan import is_possible, is_usable
 from streamconf.monitor.batch import UNBOUNDED, Answers, Basis, Match, Status
 from streamconf.monitor.calibration import issue_levels, rehearse, teach
@@ -51,7 +51,7 @@ class Stop(IntEnum):
     TEST_DUE = 3
 
 
-@entry_kernel
+@long_kernel
 def run_events(state: State, work: Work, start: int) -> tuple[int, int]:
     """Take events from `start` on. Returns the first that is not yet taken, and why."""
     for row in range(start, len(work.events)):

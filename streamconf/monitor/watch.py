@@ -23,7 +23,7 @@ from streamconf.alerts.labels import (
     note_label,
     note_prediction,
 )
-from streamconf.compiled import Record, Records, entry_kernel, kernel, record_type
+from streamconf.compiled import Record, Records, entry_kernel, kernel, long_kernel, record_type
 from streamconf.monitor.batch import UNBOUNDED, Match
 from streamconf.monitor.keys import WHOLE_STREAM
 
@@ -54,7 +54,7 @@ class Watches(NamedTuple):
     blank: Records
 
 
-@entry_kernel
+@long_kernel
 def watch_events(watches: Watches, outcomes: Records, start: int) -> int:
     """Returns the first row that has something to announce, or the number of rows.
 

@@ -5,7 +5,6 @@ Penalties apply to unit-variance columns and a mean squared error, so they suit 
 """
 
 import warnings
-
 from typing import Any
 
 import numpy as np

@@ -1,6 +1,7 @@
 """Taking a log through the `Monitor`, and keeping its answers."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,7 @@ def run_events(
     database: Database, job: ReplayJob, monitor: Monitor, folder: Path
 ) -> Iterator[float]:
     """Make `intervals`, add to `rejected` and write notices to `folder`. Yields the share done."""
-    for number, chunk in enumerate(chunks(database, job)):
-        outcomes = monitor.process_batch(chunk.batch)
+    for number, (chunk, outcomes) in enumerate(_answered(chunks(database, job), monitor)):
         _store_intervals(database, job, chunk, outcomes, is_first=number == 0)
         _store_rejected(database, chunk, outcomes)
         rows = chunk.batch.events["id"]["low"]
@@ -29,6 +29,19 @@ def run_events(
         DROP TABLE rows;
         DROP TABLE labels
     """)
+
+
+def _answered(chunks: Iterable[Chunk], monitor: Monitor) -> Iterator[tuple[Chunk, Outcomes]]:
+    """The engine works on a thread, while the chunk before is stored and the next is read."""
+    with ThreadPoolExecutor(1) as engine:
+        under_way: list[tuple[Chunk, Future[Outcomes]]] = []
+        for chunk in chunks:
+            done, under_way = (
+                under_way,
+                [(chunk, engine.submit(monitor.process_batch, chunk.batch))],
+            )
+            yield from ((each, work.result()) for each, work in done)
+        yield from ((each, work.result()) for each, work in under_way)
 
 
 def _store_intervals(

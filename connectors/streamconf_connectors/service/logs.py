@@ -27,4 +27,4 @@ def start_logging(log_format: str) -> None:
     handler.setFormatter(_Formatter(as_json=log_format == "json"))
     logging.basicConfig(level=logging.INFO, handlers=[handler])
     # The client logs each retry. What fails for good reaches the worker, which says so once.
-    logging.getLogger("kafka").setLevel(logging.CRITICAL)
+    logging.getLogger("kafka").setLevel(logging.CRITICAL + 1)
