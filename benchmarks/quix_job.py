@@ -48,8 +48,9 @@ if __name__ == "__main__":
         auto_offset_reset="earliest",
         processing_guarantee="exactly-once",
         state_dir=state_dir,
-        # It pauses partitions to merge them, and would then wait a second for each fetch.
+        # It pauses partitions to merge them, and would then wait a second for each fetch and poll.
         consumer_extra_config={"fetch.queue.backoff.ms": 5, "fetch.wait.max.ms": 20},
+        consumer_poll_timeout=0.01,
         loglevel="WARNING",
     )
     predictions, labels = (

@@ -36,7 +36,7 @@ def throughput(traffic, command, output):
     return messages / seconds, 1e6 * cpu / messages
 
 
-def latencies(address, options, client, rate, seconds=20):
+def latencies(address, options, client, rate, seconds=60):
     """Milliseconds from a prediction's timestamp until a consumer has its committed interval."""
     traffic = Traffic(address, options.keys, LABEL_DELAY, models=options.models)
     traffic.send(LABEL_DELAY, is_live=True)
@@ -61,6 +61,7 @@ def send_evenly(traffic, rate, seconds):
     while (elapsed := time.monotonic() - start) < seconds:
         traffic.send(int(rate * elapsed) - (traffic.sent - first), is_live=True)
         time.sleep(0.002)
+    traffic.producer.flush()
 
 
 def main():

@@ -57,6 +57,7 @@ class Traffic:
             if number % 20_000 == 0:
                 self.producer.flush()
         self.sent += count
+        self.producer.poll(0)
         if not is_live:
             self.producer.flush()
 

@@ -50,7 +50,7 @@ class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):
     create_inputs: int | None = None
     commit_interval: str = "100ms"
     max_rate: int | None = None
-    snapshot_after_bytes: int = 64 * 2**20
+    snapshot_after_bytes: int = 256 * 2**20
     accept_gaps: bool = False
     metrics_port: int | None = None
     metrics_host: str = "127.0.0.1"

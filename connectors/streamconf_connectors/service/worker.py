@@ -97,10 +97,19 @@ class Worker:
         for partition, seat in list(self.seats.items()):
             self._tend(partition, seat)
         seats = self.seats.values()
+        self._give_way()
         until_due = min((seat.due for seat in seats), default=now + 1) - time.monotonic()
         self._intake.fetch(
             (feed for seat in seats for feed in seat.feeds), min(max(until_due, 0.005), 0.05)
         )
+
+    def _give_way(self) -> None:
+        """With no backlog, fetching can wait half an interval, and would slow the steps."""
+        seats = self.seats.values()
+        busy = [seat for seat in seats if seat.work and seat.task]
+        if busy and all(feed.is_fetched for seat in seats for feed in seat.feeds):
+            deadline = min(seat.due for seat in seats) - self._settings.commit_seconds / 2
+            wait([seat.work for seat in busy if seat.work], deadline - time.monotonic())
 
     def _tend(self, partition: int, seat: Seat) -> None:
         if seat.work and not seat.work.done():
