@@ -113,7 +113,7 @@ class Blocks:
         for span in sorted(set(self.ages[self.ages > 0].tolist()), reverse=True):
             present = self.ages >= span
             part = self.part(present, span)
-            plain = part.sums.sum(1) / max(part.rows.sum(), 1)
+            plain = part.sums.sum(1) / max(int(part.rows.sum()), 1)
             recent = charged_means(plain, part._handicaps(), absent[present])
             known = means[present]
             if np.isfinite(known).any():
@@ -127,7 +127,7 @@ class Blocks:
             return np.zeros((len(self.ages), len(self.ages)))
         usual = np.sort(self.sums[:, used] / self.rows[used])[:, used.sum() // 2]
         peaks = np.sort(self.peaks[:, used])
-        high = peaks[:, -min(1 + self._spikes(), used.sum())]
+        high = peaks[:, -min(1 + self._spikes(), int(used.sum()))]
         worst = np.minimum(peaks[:, -1], high + (high - usual))  # a spike is capped here too
         return handicaps(self.missing.sum(1) / self.rows.sum(), usual, worst)
 

@@ -204,7 +204,7 @@ class RollingCVC:
         tested = self._seasoned() & ~self._is_absent
         if tested.any():
             score = self._blocks.compare(tested)[0][tested][:, tested]
-            shared = self._blocks.part(tested, self._blocks.ages[tested].min()).differences()
+            shared = self._blocks.part(tested, int(self._blocks.ages[tested].min())).differences()
             rivals = score > series.screening_score(self.alpha, len(score))
             normals = series.shared_normals(self.seed, _DRAWS)
             pvalues[tested] = series.pvalues(score, shared, rivals, normals)
