@@ -4,10 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 
 from streamconf.monitor.statistics import Tally
+from streamconf_connectors.progress import progress_bar
 from streamconf_connectors.replay.comparison import Standing
 from streamconf_connectors.replay.job import ReplayJob
 from streamconf_connectors.replay.outputs import ALERTS, INTERVALS, MODEL_SETS, REJECTED, REPORT
@@ -30,13 +30,8 @@ _STYLES = {"good": "bold green", "unsure": "bold yellow", "bad": "bold red"}
 
 
 def replay_in_terminal(job: ReplayJob) -> None:
-    errors = Console(stderr=True)
-    columns = (BarColumn(), TimeElapsedColumn(), "{task.description}")
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        task = bar.add_task("", total=1)
-        summary = run_replay(
-            job, lambda step, done: bar.update(task, description=step, completed=done)
-        )
+    with progress_bar() as progress:
+        summary = run_replay(job, progress)
     # Users' text is never markup.
     _print_summary(Console(markup=False, emoji=False, highlight=False), summary)
 

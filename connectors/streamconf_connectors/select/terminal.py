@@ -6,10 +6,8 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TimeElapsedColumn
-
 from streamconf_connectors.kafka.client import BrokerError
+from streamconf_connectors.progress import progress_bar
 from streamconf_connectors.report.figures import printable, shortened
 from streamconf_connectors.report.select import accuracy, headline, importance_summary, set_summary
 from streamconf_connectors.select.job import SelectJob, TooFewRowsError
@@ -58,13 +56,8 @@ def _unwinding_on_signals() -> Iterator[None]:
 
 
 def _run_with_progress(job: SelectJob) -> Outcome:
-    errors = Console(stderr=True)
-    columns = (BarColumn(), TimeElapsedColumn(), "{task.description}")
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        task = bar.add_task("", total=1)
-        return run_select(
-            job, lambda step, done: bar.update(task, description=step, completed=done)
-        )
+    with progress_bar() as progress:
+        return run_select(job, progress)
 
 
 def _summary(outcome: Outcome) -> Iterator[str]:
