@@ -76,8 +76,13 @@ def record_type(**fields: Any) -> np.dtype[Any]:
 def resized(array: Records, length: int) -> Records:
     """Copy `array` into the start of a longer one, filled with zeros."""
     longer = np.zeros((length, *array.shape[1:]), array.dtype)
-    longer[: len(array)] = array
+    bytes_of(longer)[: array.nbytes] = bytes_of(array)  # NumPy would copy field by field
     return longer
+
+
+def bytes_of(array: Records) -> Records:
+    """A view. NumPy refuses it for an array of objects, so it only ever shows data."""
+    return array.reshape(-1).view(np.uint8)
 
 
 def grown(length: int) -> int:

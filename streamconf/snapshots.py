@@ -13,7 +13,7 @@ import numpy as np
 from numpy.lib import format as npy
 from xxhash import xxh3_64_intdigest as checksum_of
 
-from streamconf.compiled import Records, record_type
+from streamconf.compiled import Records, bytes_of, record_type
 from streamconf.errors import SnapshotError
 
 FORMAT_VERSION = 1
@@ -33,7 +33,7 @@ class _Contents(msgspec.Struct):
 def parts(kind: str, facts: object, arrays: Mapping[str, Records]) -> list[memoryview]:
     """A container as pieces to write in order. They are views: use them before arrays change."""
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
-    views = {name: _bytes_of(array) for name, array in arrays.items()}
+    views = {name: bytes_of(array).data for name, array in arrays.items()}
     checksums = {name: checksum_of(view) for name, view in views.items()}
     contents = io.BytesIO()
     encoded_facts = msgspec.Raw(msgspec.json.encode(facts))
@@ -67,7 +67,7 @@ def read(kind: str, stream: IO[bytes], facts_type: Any = dict) -> tuple[Any, dic
         npy.read_magic(lines)
         shape, _, dtype = npy.read_array_header_2_0(lines)
         arrays[name] = np.zeros(shape, _aligned(dtype))
-        view = _bytes_of(arrays[name])
+        view = bytes_of(arrays[name]).data
         _verify(view[: stream.readinto(view)], checksum)  # type: ignore[attr-defined]
     return msgspec.json.decode(contents.facts, type=facts_type), arrays
 
@@ -97,11 +97,6 @@ def _aligned(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.names:
         return record_type(**{name: _aligned(dtype[name]) for name in dtype.names})
     return dtype
-
-
-def _bytes_of(array: Records) -> memoryview:
-    # NumPy refuses this view of an array of objects, so only data is ever written or read.
-    return array.reshape(-1).view(np.uint8).data
 
 
 def _verify(data: bytes | memoryview, checksum: int) -> None:

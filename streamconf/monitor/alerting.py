@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 
 from streamconf.alerts.coverage import coverage_plan
-from streamconf.compiled import Record, Records, grown, resized
+from streamconf.compiled import Record, Records, grown, resized, specialise
+from streamconf.monitor.batch import OUTCOME
 from streamconf.monitor.keys import WHOLE_STREAM
 from streamconf.monitor.names import KeyNames
 from streamconf.monitor.records import Alert
@@ -39,6 +40,7 @@ class AlertStatus(msgspec.Struct, frozen=True):
 class Alerting:
     def __init__(self, settings: MonitorSettings) -> None:
         self._watches = Watches(np.zeros(1, WATCH_HEAD), np.zeros(1, WATCH), np.zeros(1, WATCH))
+        self._watch_events = specialise(watch_events, self._watches, np.zeros(0, OUTCOME), 0)
         self.adopt(settings)
 
     def adopt(self, settings: MonitorSettings) -> None:
@@ -50,11 +52,11 @@ class Alerting:
 
     def watch(self, outcomes: Records, names: KeyNames) -> Iterator[tuple[int, Alert]]:
         """The alerts that a batch causes, each with its row."""
-        highest = int(outcomes["key_slot"].max(initial=0))
+        highest = names.highest_slot
         if highest >= len(self._watches.rows):
             self._watches = self._watches._replace(rows=resized(self._watches.rows, grown(highest)))
         row = 0
-        while (row := watch_events(self._watches, outcomes, row)) < len(outcomes):
+        while (row := self._watch_events(self._watches, outcomes, row)) < len(outcomes):
             outcome = outcomes[row]
             slot, time = int(outcome["key_slot"]), int(outcome["signal"]["time"])
             if outcome["is_new_key"] and self._watches.rows["announced"][slot]:

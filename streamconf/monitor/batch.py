@@ -1,6 +1,7 @@
 """Events and their outcomes as columns: the form in which the engine's kernel works."""
 
-from collections.abc import Sequence
+import struct
+from collections.abc import Iterable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -25,6 +26,8 @@ EVENT = record_type(
     is_history="?",  # a past prediction, which only calibrates
     fault="u1",  # a Status, if the event is already known to be bad
 )
+pack_event = struct.Struct("=16sqdi???B").pack
+"""The fields of an EVENT, in order, as its bytes."""
 SIGNAL = record_type(
     time="i8",
     ratio="f4",  # the error in baselines, or NaN
@@ -146,7 +149,10 @@ def empty_answers(events: int, levels: int) -> Answers:
     )
 
 
-def digests(texts: Sequence[str]) -> Records:
-    """128-bit hashes, which stand for ids and keys in the engine."""
-    encoded = [text.encode(errors="surrogatepass") for text in texts]
-    return np.frombuffer(bytearray().join(map(xxhash.xxh3_128_digest, encoded)), DIGEST)
+def digest(text: str) -> bytes:
+    """A 128-bit hash, which stands for an id or a key in the engine."""
+    return xxhash.xxh3_128_digest(text.encode("utf-8", "surrogatepass"))
+
+
+def digests(texts: Iterable[str]) -> Records:
+    return np.frombuffer(bytearray().join(map(digest, texts)), DIGEST)

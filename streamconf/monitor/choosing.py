@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
 from streamconf.compiled import Floats, Records
 from streamconf.monitor.contest import Contest
 from streamconf.monitor.keys import WHOLE_STREAM
@@ -35,12 +33,13 @@ class Choosing:
         stream = self._contests.get(WHOLE_STREAM)
         until_test = stream.rolling.rows_until_test if stream else 1
         head["until_test"] = until_test if settings.is_leader else _NEVER
-        order = self._order()
-        state.models.rows["rank"] = [order.index(name) for name in self.names]
+        order = dict.fromkeys([settings.pin, *self._preferred, *self.names])
+        ranks = {name: rank for rank, name in enumerate(order)}
+        state.models.rows["rank"] = [ranks[name] for name in self.names]
 
     def take(self, state: State, outcomes: Records, losses: Floats) -> list[tuple[int, ModelSet]]:
         """Take the rows up to a stop of the kernel. Returns changes, each with its key's slot."""
-        rows, changes = np.flatnonzero(outcomes["has_losses"]), []
+        [rows], changes = outcomes["has_losses"].nonzero(), []
         if not len(rows):
             return []
         if self.settings.is_leader:
@@ -98,9 +97,6 @@ class Choosing:
         for slot, serial, stored, names in facts["contests"]:
             own = {name: arrays[f"contest/{slot}/{name}"] for name in names}
             self._contests[slot], self._serials[slot] = Contest.from_stored(stored, own), serial
-
-    def _order(self) -> list[str | None]:
-        return [self.settings.pin, *self._preferred, *self.names]
 
     def _take_key(self, state: State, slot: int, losses: Floats) -> list[ModelSet]:
         key = state.keys.rows[slot]

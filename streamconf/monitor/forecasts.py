@@ -21,39 +21,52 @@ def model_names(records: list[Prediction]) -> list[str]:
     """In order of appearance. There is at least one."""
     if not any([record.predictions for record in records]):  # noqa: C419, since a list is faster
         return [DEFAULT_MODEL]
-    return list(dict.fromkeys(chain.from_iterable(map(_by_model, records))))
+    spellings = dict.fromkeys(map(tuple, map(_by_model, records)))
+    return list(dict.fromkeys(chain.from_iterable(spellings)))
 
 
-def fill_forecasts(batch: Batch, rows: Records, records: list[Prediction]) -> Records:
-    """Returns each record's fault, if it has one."""
-    faults = np.zeros(len(records), np.uint8)
+def fill_forecasts(batch: Batch, records: list[Prediction]) -> None:
+    """`records` are those of the batch's predictions."""
+    [rows] = batch.events["is_prediction"].nonzero()
     if any([record.predictions for record in records]):  # noqa: C419
         named = list(map(_by_model, records))
-        values = [each.get(model) for each in named for model in batch.models]
-        faults[[not each for each in named]] = Status.MISSING_FIELD
+        values = list(chain.from_iterable(map(each.get, batch.models) for each in named))
         bad = {model for model in batch.models if not _is_name(model)}
-        faults[[len(each) > MAX_MODELS or not bad.isdisjoint(each) for each in named]] = (
-            Status.BAD_MODEL
-        )
+        is_bad = [len(each) > MAX_MODELS or not bad.isdisjoint(each) for each in named]
+        _reject(batch, rows, is_bad, Status.BAD_MODEL)
+        _reject(batch, rows, [not each for each in named], Status.MISSING_FIELD)
     else:
         values = [record.prediction for record in records]
-        if None in values:
-            faults[[value is None for value in values]] = Status.MISSING_FIELD
-    forecasts, points = batch.forecasts, floats(values).reshape(-1, len(batch.models))
-    forecasts["prediction"][rows] = forecasts["low"][rows] = forecasts["high"][rows] = points
+        _reject(batch, rows, [value is None for value in values], Status.MISSING_FIELD)
+    forecasts = batch.forecasts
+    forecasts["prediction"][rows] = _floats(values).reshape(len(rows), -1)
+    forecasts["low"] = forecasts["high"] = forecasts["prediction"]
+    forecasts["scale"] = 1.0
     for row, record in zip(rows.tolist(), records, strict=True):
         if record.scale is not None or record.quantiles is not None:
             for model, forecast in zip(batch.models, forecasts[row], strict=True):
                 _add_uncertainty(forecast, _own(record.scale, model), _own(record.quantiles, model))
-    return faults
 
 
-def floats(values: list[Any]) -> Floats:
+def as_float(value: Any) -> float:
     """NaN stands for whatever is not a number, so that the kernel rejects it."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def _floats(values: list[Any]) -> Floats:
     try:
         return np.fromiter(values, float, len(values))
     except (TypeError, ValueError, OverflowError):
-        return np.array([_float(value) for value in values])
+        return np.array([as_float(value) for value in values])
+
+
+def _reject(batch: Batch, rows: Records, is_faulty: list[bool], status: Status) -> None:
+    if any(is_faulty):
+        faults, rows = batch.events["fault"], rows[is_faulty]
+        faults[rows[faults[rows] == 0]] = status
 
 
 def _by_model(record: Prediction) -> Mapping[str, float | None]:
@@ -71,14 +84,7 @@ def _own(value: Any, model: str) -> Any:
 
 def _add_uncertainty(forecast: Records, scale: Any, quantiles: Any) -> None:
     if scale is not None:
-        forecast["scale"] = _float(scale)
+        forecast["scale"] = as_float(scale)
     if quantiles is not None:
         pair = quantiles if np.shape(quantiles) == (2,) else (None, None)
-        forecast["low"], forecast["high"] = map(_float, pair)
-
-
-def _float(value: Any) -> float:
-    try:
-        return float(value)
-    except (TypeError, ValueError, OverflowError):
-        return math.nan
+        forecast["low"], forecast["high"] = map(as_float, pair)

@@ -1,7 +1,5 @@
 """The name of the key in each slot. Within one batch, a slot can pass from key to key."""
 
-import numpy as np
-
 from streamconf.compiled import Records
 from streamconf.monitor.batch import Batch
 
@@ -10,16 +8,23 @@ class KeyNames:
     """The names during one batch. It brings `held` up to the end of that batch."""
 
     def __init__(self, held: dict[int, str | None], batch: Batch, outcomes: Records) -> None:
-        rows = np.flatnonzero(outcomes["is_new_key"])
+        self._held = held
+        self._replaced: dict[int, list[tuple[int, str | None]]] = {}
+        [rows] = outcomes["is_new_key"].nonzero()
+        if not len(rows):
+            return
         names = [batch.keys[code] for code in batch.events["key"][rows].tolist()]
         outcomes["has_key"][rows] = [name is not None for name in names]
         slots = outcomes["key_slot"][rows].tolist()
-        self._held = held
-        self._replaced: dict[int, list[tuple[int, str | None]]] = {}
         for row, slot, name in zip(rows.tolist(), slots, names, strict=True):
             if slot in held:
                 self._replaced.setdefault(slot, []).append((row, held[slot]))
             held[slot] = name
+
+    @property
+    def highest_slot(self) -> int:
+        """Slots are given out from 1, and a freed one is filled at once."""
+        return len(self._held)
 
     def before(self, row: int, slot: int) -> str | None:
         """The slot's key just before this row."""

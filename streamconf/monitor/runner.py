@@ -1,10 +1,11 @@
 """Driving the kernel through a batch. It stops for what only Python can do."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from streamconf.compiled import specialise
+from streamconf.compiled import Floats, specialise
 from streamconf.intervals.ticket import TICKET
 from streamconf.monitor import storage
 from streamconf.monitor.batch import Answers, Batch, Status, digests, empty_answers, empty_batch
@@ -26,6 +27,7 @@ class Run(NamedTuple):
 class Runner:
     def __init__(self, state: State, choosing: Choosing) -> None:
         self.state, self._choosing = state, choosing
+        self._spare_ticket = np.zeros(1, TICKET)
         choosing.publish(state)
         batch = empty_batch(0, (), ())
         self._run_events = specialise(run_events, state, self._prepare(batch), 0)
@@ -51,24 +53,17 @@ class Runner:
         if too_long:
             has_bad_key = events["is_prediction"] & np.isin(events["key"], too_long)
             events["fault"][has_bad_key] = Status.BAD_KEY
-        return Work(
-            events=events,
-            forecasts=forecasts,
-            # The mark sets the empty key apart from no key.
-            key_digests=digests(["" if key is None else f"={key}" for key in keys]),
-            answers=empty_answers(len(events), len(self.state.plans)),
-            spare_ticket=np.zeros(1, TICKET),
-            **self._layout(batch),  # type: ignore[arg-type]
-        )
+        columns, losses = self._layout(batch)
+        # The mark sets the empty key apart from no key.
+        key_digests = digests(["" if key is None else f"={key}" for key in keys])
+        answers = empty_answers(len(events), len(self.state.plans))
+        return Work(events, forecasts, key_digests, columns, answers, losses, self._spare_ticket)
 
-    def _layout(self, batch: Batch) -> dict[str, object]:
+    def _layout(self, batch: Batch) -> tuple[Columns, Floats]:
+        """The parts of `Work` that depend on which models have a slot."""
         names = self._choosing.names
-        column_of = {name: column for column, name in enumerate(batch.models)}
-        of_slot = np.array([column_of.pop(name, NO_MODEL) for name in names], np.int64)
-        return {
-            "columns": Columns(of_slot, np.array(list(column_of.values()), np.int64)),
-            "losses": np.empty((len(batch.events) if len(names) > 1 else 0, len(names))),
-        }
+        losses = np.empty((len(batch.events) if len(names) > 1 else 0, len(names)))
+        return _columns(tuple(batch.models), tuple(names)), losses
 
     def _pass_on_losses(self, work: Work, start: int, end: int, run: Run) -> None:
         outcomes, losses = work.answers.events[start:end], work.losses[start:end]
@@ -94,7 +89,8 @@ class Runner:
                 names[slot : slot + 1] = [name]
         work.answers.events["has_met_strangers"][row] = True
         self._choosing.publish(self.state)
-        return work._replace(**self._layout(batch))  # type: ignore[arg-type]
+        columns, losses = self._layout(batch)
+        return work._replace(columns=columns, losses=losses)
 
     def _idle_slot(self, present: list[str]) -> int | None:
         """That of a model which has long been absent, and has no served interval left to score."""
@@ -105,3 +101,10 @@ class Runner:
             if self._choosing.names[slot] not in present and not is_awaited.any():
                 return int(slot)
         return None
+
+
+@lru_cache(64)
+def _columns(given: tuple[str, ...], in_slots: tuple[str, ...]) -> Columns:
+    column_of = {name: column for column, name in enumerate(given)}
+    of_slot = np.array([column_of.pop(name, NO_MODEL) for name in in_slots], np.int64)
+    return Columns(of_slot, np.array(list(column_of.values()), np.int64))

@@ -1,22 +1,21 @@
-"""From records to the engine's columns, and back."""
+"""From records to the engine's columns, and back.
 
+A NumPy call costs as much as a record does, so few are made: many callers pass one at a time.
+"""
+
+import math
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from itertools import compress
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from streamconf.compiled import Records
 from streamconf.errors import InputError
-from streamconf.monitor.batch import (
-    BASIS_NAMES,
-    Batch,
-    Outcomes,
-    Status,
-    digests,
-    empty_batch,
-)
-from streamconf.monitor.forecasts import fill_forecasts, floats, model_names
+from streamconf.intervals.ticket import FORECAST
+from streamconf.monitor.batch import BASIS_NAMES, EVENT, Batch, Outcomes, Status, digest, pack_event
+from streamconf.monitor.forecasts import as_float, fill_forecasts, model_names
 from streamconf.monitor.records import (
     Band,
     Input,
@@ -28,74 +27,89 @@ from streamconf.monitor.records import (
     key_text,
 )
 from streamconf.monitor.settings import MAX_ID_LENGTH, MAX_MODELS
-from streamconf.times import EPOCH, NO_TIME, epoch_millis
-
-_UNREADABLE_TIME = NO_TIME - 1
+from streamconf.times import EPOCH, MILLISECOND, NO_TIME, epoch_millis
 
 
 def to_batches(records: Sequence[Input]) -> Iterator[tuple[Sequence[Input], Batch]]:
     """One batch, unless it would need too many columns for the models that its records name."""
-    predictions = [record for record in records if isinstance(record, Prediction)]
-    is_prediction = np.array([not isinstance(record, Label) for record in records], bool)
-    if len(predictions) != np.count_nonzero(is_prediction):
+    kinds = {kind: issubclass(kind, Prediction) for kind in set(map(type, records))}
+    if not all(issubclass(kind, (Prediction, Label)) for kind in kinds):
         raise InputError("a Monitor takes Prediction and Label records only")
+    is_prediction = [kinds[type(record)] for record in records]
+    predictions: list[Any] = list(compress(records, is_prediction))
     models = model_names(predictions)
     if len(models) > MAX_MODELS and len(records) > 1:
         yield from to_batches(records[: len(records) // 2])
         yield from to_batches(records[len(records) // 2 :])
-    else:
-        yield records, _to_batch(records, is_prediction, predictions, models[:MAX_MODELS])
+        return
+    events, keys = _read_events(records, is_prediction)
+    models = models[:MAX_MODELS]
+    batch = Batch(events, np.zeros((len(records), len(models)), FORECAST), keys, models)
+    if predictions:
+        fill_forecasts(batch, predictions)
+    yield records, batch
 
 
-def _to_batch(
-    records: Sequence[Input],
-    is_prediction: Records,
-    predictions: list[Prediction],
-    models: list[str],
-) -> Batch:
+def _read_events(records: Sequence[Any], kinds: list[bool]) -> tuple[Records, list[str | None]]:
+    """The events, and the keys that they refer to."""
     codes: dict[str | None, int] = {}
-    keys = [codes.setdefault(key_text(record.key), len(codes)) for record in predictions]
-    batch = empty_batch(len(records), list(codes), models)
-    events, rows = batch.events, np.flatnonzero(is_prediction)
-    events["key"][rows] = keys
-    events["fault"][rows] = fill_forecasts(batch, rows, predictions)
-
-    ids = [record.id if isinstance(record.id, str) else _id_text(record.id) for record in records]
-    events["id"], events["is_prediction"] = digests(ids), is_prediction
-    events["time"] = [_millis(record.time) for record in records]
-    actuals = [record.actual for record in records]
-    events["has_actual"] = ~is_prediction | np.array([each is not None for each in actuals], bool)
-    events["actual"] = floats(actuals)
-    events["fault"][events["time"] == _UNREADABLE_TIME] = Status.BAD_TIME
-    id_lengths = np.fromiter(map(len, ids), int, len(ids))
-    events["fault"][(id_lengths == 0) | (id_lengths > MAX_ID_LENGTH)] = Status.BAD_ID
-    return batch
+    packed, is_history = bytearray(), False
+    for record, is_prediction in zip(records, kinds, strict=True):
+        id_, time, actual, fault = record.id, record.time, record.actual, 0
+        try:
+            time = NO_TIME if time is None else epoch_millis(time)
+        except InputError:
+            time, fault = NO_TIME, Status.BAD_TIME
+        if not isinstance(id_, str):
+            id_ = str(id_) if type(id_) is int or isinstance(id_, Integral) else ""
+        if not 0 < len(id_) <= MAX_ID_LENGTH:
+            fault = Status.BAD_ID
+        has_actual = actual is not None or not is_prediction
+        if type(actual) is not float:
+            actual = math.nan if actual is None else as_float(actual)
+        key = codes.setdefault(key_text(record.key), len(codes)) if is_prediction else 0
+        packed += pack_event(
+            digest(id_), time, actual, key, is_prediction, has_actual, is_history, fault
+        )
+    return np.frombuffer(packed, EVENT), list(codes)
 
 
 def to_records(
     records: Sequence[Input], batch: Batch, outcomes: Outcomes, levels: tuple[float, ...]
 ) -> list[Output]:
-    statuses = outcomes.events["status"]
-    rows = np.flatnonzero(batch.events["is_prediction"] | (statuses != Status.ACCEPTED))
+    [rows] = np.logical_or(batch.events["is_prediction"], outcomes.events["status"]).nonzero()
+    outputs = _answers(records, batch, outcomes, levels, rows) if len(rows) else []
+    for row, notice in reversed(outcomes.notices):
+        outputs.insert(int(np.searchsorted(rows, row, "right")), notice)
+    return outputs
+
+
+def _answers(
+    records: Sequence[Input],
+    batch: Batch,
+    outcomes: Outcomes,
+    levels: tuple[float, ...],
+    rows: Records,
+) -> list[Output]:
     served = outcomes.events["model"][rows]
     columns = (
         rows,
-        statuses[rows],
+        outcomes.events["status"][rows],
         batch.events["key"][rows],
         batch.events["time"][rows],
         served,
         batch.forecasts["prediction"][rows, served],
-        outcomes.lower[rows, 0],
-        outcomes.upper[rows, 0],
-        outcomes.basis[rows, 0],
+        outcomes.lower[:, 0][rows],
+        outcomes.upper[:, 0][rows],
+        outcomes.basis[:, 0][rows],
     )
-    outputs: list[Output] = [
+    return [
         Rejection(Status(status).reason, Status(status).detail, records[row])
         if status
         else IntervalRecord(
             records[row].id,
             batch.keys[key],
-            None if time == NO_TIME else EPOCH + timedelta(0, 0, 0, time),
+            None if time == NO_TIME else EPOCH + MILLISECOND * time,
             batch.models[model],
             prediction,
             lower,
@@ -105,27 +119,12 @@ def to_records(
             _bands(outcomes, row, levels) if len(levels) > 1 else (),
         )
         for row, status, key, time, model, prediction, lower, upper, basis in zip(
-            *(column.tolist() for column in columns), strict=True
+            *map(np.ndarray.tolist, columns), strict=True
         )
     ]
-    for row, notice in reversed(outcomes.notices):
-        outputs.insert(int(np.searchsorted(rows, row, "right")), notice)
-    return outputs
 
 
 def _bands(outcomes: Outcomes, row: int, levels: tuple[float, ...]) -> tuple[Band, ...]:
     bases = [BASIS_NAMES[basis] for basis in outcomes.basis[row].tolist()]
     lowers, uppers = outcomes.lower[row].tolist(), outcomes.upper[row].tolist()
     return tuple(map(Band, levels, lowers, uppers, bases))
-
-
-def _id_text(id_: object) -> str:
-    """An integer id joins with its digits. Any other gives the empty id, which is rejected."""
-    return str(id_) if isinstance(id_, Integral) else ""
-
-
-def _millis(time: object) -> int:
-    try:
-        return NO_TIME if time is None else epoch_millis(time)
-    except InputError:
-        return _UNREADABLE_TIME
