@@ -11,11 +11,9 @@ import numpy as np
 from streamconf.monitor.records import (
     Alert,
     Evidence,
-    Input,
     IntervalRecord,
     ModelSet,
     Output,
-    Prediction,
     Rejection,
 )
 from streamconf_connectors.service.control import Control
@@ -40,6 +38,10 @@ class RejectedRecord(msgspec.Struct):
     is_cut: bool
 
 
+Rejected: TypeAlias = tuple[bytes | None, RejectedRecord]
+"""With its message key."""
+
+
 def readable_inputs(delivery: Delivery) -> tuple[Inputs, Counter[str]]:
     """The records for the engine, and a count by reason of the messages that are none."""
     order, kinds, reasons = delivery.order, [], Counter[str]()
@@ -55,22 +57,26 @@ def readable_inputs(delivery: Delivery) -> tuple[Inputs, Counter[str]]:
     return Inputs(order.tobytes(), *kinds), reasons
 
 
+def rejected_records(
+    delivery: Delivery, outputs: list[Output], has_unreadable: bool
+) -> list[Rejected]:
+    rejections = {id(each.record): each for each in outputs if type(each) is Rejection}
+    if not (rejections or has_unreadable):
+        return []
+    return [each for portion in delivery.portions for each in _rejected(portion, rejections)]
+
+
 def address(
-    delivery: Delivery, outputs: list[Output], has_unreadable: bool, partitions: int
+    delivery: Delivery, outputs: list[Output], rejected: list[Rejected], partitions: int
 ) -> Outbox:
     """An interval keeps its prediction's message key, so that consumers can join on it."""
     outbox: Outbox = defaultdict(list)
     intervals = [each for each in outputs if type(each) is IntervalRecord]
-    rejections = {id(each.record): each for each in outputs if type(each) is Rejection}
-    predictions = delivery.portions[0]
-    keys = predictions.messages.keys
-    if rejections or has_unreadable:
-        outbox["rejected", None] = [
-            message for portion in delivery.portions for message in _rejected(portion, rejections)
-        ]
-        keys = list(
-            compress(keys, (_is_answered(each, rejections) for each in predictions.records))
-        )
+    source, (offsets, _, keys, _), _ = delivery.portions[0]
+    if rejected:
+        outbox["rejected", None] = [(key, _encode(record)) for key, record in rejected]
+        unanswered = {record.offset for _, record in rejected if record.topic == source.topic}
+        keys = [key for offset, key in zip(offsets, keys, strict=True) if offset not in unanswered]
     if max(map(len, filter(None, keys)), default=0) > MAX_MESSAGE_KEY_BYTES:
         keys = list(map(_fitting, keys))
     outbox["intervals", None] = list(zip(keys, map(_encode, intervals), strict=True))
@@ -93,13 +99,7 @@ def _address_model_set(outbox: Outbox, model_set: ModelSet, partitions: int) -> 
             outbox["control", follower].append((None, _encode(Control(model_set=choice))))
 
 
-def _is_answered(record: Input | Unreadable, rejections: dict[int, Rejection]) -> bool:
-    return type(record) is Prediction and id(record) not in rejections
-
-
-def _rejected(
-    portion: Portion, rejections: dict[int, Rejection]
-) -> Iterator[tuple[bytes | None, bytes]]:
+def _rejected(portion: Portion, rejections: dict[int, Rejection]) -> Iterator[Rejected]:
     offsets, _, keys, values = portion.messages
     for offset, key, value, record in zip(offsets, keys, values, portion.records, strict=True):
         cause = record if type(record) is Unreadable else rejections.get(id(record))
@@ -109,7 +109,7 @@ def _rejected(
             rejected = RejectedRecord(
                 cause.reason, cause.detail, *portion.source, offset, original, is_cut
             )
-            yield _fitting(key), _encode(rejected)
+            yield _fitting(key), rejected
 
 
 def _fitting(key: bytes | None) -> bytes | None:

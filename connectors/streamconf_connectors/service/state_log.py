@@ -2,27 +2,30 @@
 
 An entry holds the commit's input records, which are far smaller than the state that they touch.
 The engine is deterministic, so running them again restores it. Both kinds are containers of
-`streamconf.snapshots`, cut into messages that any broker accepts.
+`streamconf.snapshots`.
 """
 
 import io
+import math
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from itertools import groupby
-from operator import itemgetter
-from typing import Any
+from itertools import chain, islice
+from typing import NamedTuple
 
 import msgspec
+import numpy as np
 
 from streamconf import snapshots
 from streamconf.errors import SnapshotError
 from streamconf_connectors.kafka.client import BrokerError, Cluster, Edge, Partition, Writer
+from streamconf_connectors.service import pieces
 from streamconf_connectors.service.engine import Engine, Inputs
+from streamconf_connectors.service.pieces import Message
 
-PIECE_BYTES = 2**19
+MAX_DRAFT_BYTES = 256 * 2**20  # a draft is a copy of the state, in memory
+_DRAFT_PACE = 2  # times the bytes of the entries beside it
 _PIECES_IN_MEMORY = 64
-_CHECKPOINT, _ENTRY, _MORE = b"checkpoint", b"entry", b"more"  # message keys
 _STALL_SECONDS = 30
 
 
@@ -40,18 +43,25 @@ class Entry(msgspec.Struct):
     inputs: Inputs
 
 
+class _Draft(NamedTuple):
+    start: int  # an offset, at or before its first piece
+    unsent: Iterator[Message]
+
+
 class StateLog:
+    """Each write returns an offset if all before it can be deleted, once it is committed."""
+
     def __init__(self, cluster: Cluster, partition: Partition) -> None:
         self._cluster, self.partition = cluster, partition
         self.checkpoint_bytes = self.entry_bytes = self.bytes_written = 0
+        self._draft: _Draft | None = None
 
     def restore(self) -> tuple[Progress, Engine] | None:
         """The committed state, if any. Earlier writers must have been fenced."""
         progress, engine, is_empty = None, None, True
-        for (_, kind), pieces in groupby(_numbered(self._read()), itemgetter(0)):
-            is_empty, raw = False, _Joined(piece for _, piece in pieces)
-            stream = io.BufferedReader(raw)
-            if kind == _CHECKPOINT:
+        for kind, raw in pieces.containers(self._read()):
+            is_empty, stream = False, io.BufferedReader(raw)
+            if kind == pieces.CHECKPOINT:
                 engine = None  # frees an older one before this one is loaded
                 progress, _ = snapshots.read("Checkpoint", stream, Progress)
                 engine = Engine.restore(stream)
@@ -69,31 +79,60 @@ class StateLog:
             raise SnapshotError("its snapshot has been deleted, or other data was written there")
         return None
 
-    def write_entry(self, writer: Writer, entry: Entry) -> None:
-        self.entry_bytes += self._write(writer, _ENTRY, snapshots.parts("Entry", entry, {}))
+    @property
+    def has_entries(self) -> bool:
+        """Whether a restore would run any."""
+        return bool(self._draft or self.entry_bytes)
+
+    def is_checkpoint_due(self, least_bytes: int) -> bool:
+        return not self._draft and self.entry_bytes >= max(least_bytes, self.checkpoint_bytes // 2)
+
+    def write_entry(self, writer: Writer, entry: Entry) -> int | None:
+        parts, replaced = snapshots.parts("Entry", entry, {}), None
+        if draft := self._draft:
+            count = math.ceil(_DRAFT_PACE * _size(parts) / pieces.PIECE_BYTES)
+            if self._send(writer, islice(draft.unsent, count)) == pieces.DRAFT_END:
+                self._draft, replaced = None, draft.start
+        self._send(writer, pieces.cut(parts, pieces.ENTRY, pieces.MORE))
+        self.entry_bytes += _size(parts)
+        return replaced
 
     def write_checkpoint(self, writer: Writer, progress: Progress, engine: Engine) -> int:
-        """Returns an offset before which all can be deleted, once this is committed."""
-        [start] = self._cluster.offsets([self.partition], Edge.END).values()
-        parts = [*snapshots.parts("Checkpoint", progress, {}), *engine.snapshot_parts()]
-        self.checkpoint_bytes, self.entry_bytes = self._write(writer, _CHECKPOINT, parts), 0
+        start, parts = self._end(), _checkpoint_parts(progress, engine)
+        self._send(writer, pieces.cut(parts, pieces.CHECKPOINT, pieces.MORE))
+        self._draft, self.checkpoint_bytes, self.entry_bytes = None, _size(parts), 0
         return start
 
-    def _write(self, writer: Writer, key: bytes, parts: list[memoryview]) -> int:
-        for index, piece in enumerate(_cut(parts)):
-            writer.send(self.partition, [(_MORE if index else key, piece)])
-            if (index + 1) % _PIECES_IN_MEMORY == 0:
-                writer.flush()
-        size = sum(map(len, parts))
-        self.bytes_written += size
-        return size
+    def start_draft(self, progress: Progress, engine: Engine) -> bool:
+        """Begin a checkpoint that goes out with the next entries, so that it holds up no commit.
 
-    def _read(self) -> Iterator[tuple[bytes, bytes]]:
+        Returns False, having done nothing, if the state is too large for that.
+        """
+        parts = _checkpoint_parts(progress, engine)
+        if _size(parts) > MAX_DRAFT_BYTES:
+            return False
+        copy = np.concatenate([np.frombuffer(part, np.uint8) for part in parts])
+        messages = pieces.cut([copy.data], pieces.DRAFT, pieces.DRAFT_MORE)
+        self._draft = _Draft(self._end(), chain(messages, [(pieces.DRAFT_END, b"")]))
+        self.checkpoint_bytes, self.entry_bytes = len(copy), 0
+        return True
+
+    def _send(self, writer: Writer, messages: Iterable[Message]) -> bytes:
+        """Returns the last key."""
+        for count, (key, piece) in enumerate(messages, 1):
+            writer.send(self.partition, [(key, piece)])
+            self.bytes_written += len(piece)
+            if count % _PIECES_IN_MEMORY == 0:
+                writer.flush()
+        return key
+
+    def _end(self) -> int:
+        return self._cluster.offsets([self.partition], Edge.END)[self.partition]
+
+    def _read(self) -> Iterator[Message]:
         # The stable end could lie before the last commit, whose markers are written after it.
-        [position], [end] = (
-            self._cluster.offsets([self.partition], edge).values()
-            for edge in (Edge.START, Edge.END)
-        )
+        [position] = self._cluster.offsets([self.partition], Edge.START).values()
+        end = self._end()
         if position == end:
             return
         with closing(self._cluster.reader({self.partition: position})) as reader:
@@ -109,41 +148,9 @@ class StateLog:
                     raise BrokerError(f"reading {self.partition} stalled at offset {position}")
 
 
-def _cut(parts: Iterable[memoryview]) -> Iterator[bytes]:
-    piece = bytearray()
-    for part in parts:
-        while part:
-            room = PIECE_BYTES - len(piece)
-            piece += part[:room]
-            part = part[room:]
-            if len(piece) == PIECE_BYTES:
-                yield bytes(piece)
-                piece.clear()
-    if piece:
-        yield bytes(piece)
+def _checkpoint_parts(progress: Progress, engine: Engine) -> list[memoryview]:
+    return [*snapshots.parts("Checkpoint", progress, {}), *engine.snapshot_parts()]
 
 
-def _numbered(messages: Iterable[tuple[bytes, bytes]]) -> Iterator[tuple[tuple[int, bytes], bytes]]:
-    """Each piece, with the number and the kind of its container."""
-    number, kind = 0, _MORE
-    for key, piece in messages:
-        if key != _MORE:
-            number, kind = number + 1, key
-        yield (number, kind), piece
-
-
-class _Joined(io.RawIOBase):
-    """Pieces as one stream."""
-
-    def __init__(self, pieces: Iterable[bytes]) -> None:
-        self._pieces, self._rest, self.size = filter(None, pieces), memoryview(b""), 0
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        rest = self._rest or memoryview(next(self._pieces, b""))
-        size = min(len(buffer), len(rest))
-        buffer[:size], self._rest = rest[:size], rest[size:]
-        self.size += size
-        return size
+def _size(parts: list[memoryview]) -> int:
+    return sum(map(len, parts))

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
@@ -14,7 +14,13 @@ from streamconf_connectors.kafka.client import BrokerError, Cluster, Edge, Parti
 from streamconf_connectors.service.config import Config
 from streamconf_connectors.service.engine import BAD_CONTROL, Engine
 from streamconf_connectors.service.inbox import Delivery
-from streamconf_connectors.service.outbox import Outbox, RejectedRecord, address, readable_inputs
+from streamconf_connectors.service.outbox import (
+    Outbox,
+    RejectedRecord,
+    address,
+    readable_inputs,
+    rejected_records,
+)
 from streamconf_connectors.service.readings import Reading, read_task
 from streamconf_connectors.service.state_log import Entry, Progress, StateLog
 from streamconf_connectors.service.topics import how_to_start_anew
@@ -78,17 +84,18 @@ class Task:
                 commits=self._progress.commits + 1,
                 unreadable=dict(Counter(self._progress.unreadable) + unreadable),
             )
-            outbox = address(delivery, outputs, bool(unreadable), self._monitor_settings.partitions)
+            rejected = rejected_records(delivery, outputs, bool(unreadable))
+            outbox = address(delivery, outputs, rejected, self._monitor_settings.partitions)
             self._commit(outbox, Entry(self._progress, inputs))
-            self._mention_rejections(outbox)
-            due = max(self._settings.snapshot_after_bytes, self._log.checkpoint_bytes // 2)
-            if self._log.entry_bytes >= due:
+            self._mention_rejections(record for _, record in rejected)
+            is_due = self._log.is_checkpoint_due(self._settings.snapshot_after_bytes)
+            if is_due and not self._log.start_draft(self._progress, self._engine):
                 self._commit({}, None)
 
     def finish(self) -> None:
         """Leave a checkpoint, so that the next start is quick and runs no record again."""
         with self._lock:
-            if self._log.entry_bytes:
+            if self._log.has_entries:
                 self._commit({}, None)
 
     def reading(self, most_keys: int) -> Reading | None:
@@ -104,10 +111,9 @@ class Task:
     def close(self) -> None:
         self._writer.close()
 
-    def _mention_rejections(self, outbox: Outbox) -> None:
+    def _mention_rejections(self, rejected: Iterable[RejectedRecord]) -> None:
         """Once for each reason: a wrong field name must not fail in silence, nor flood the log."""
-        for _, value in outbox.get(("rejected", None), ()):
-            found = msgspec.json.decode(value, type=RejectedRecord)
+        for found in rejected:
             if found.reason not in self._mentioned:
                 self._mentioned.add(found.reason)
                 facts = {"reason": found.reason, "detail": found.detail, "topic": found.topic}
@@ -120,9 +126,8 @@ class Task:
         self._writer.begin()
         for (role, number), messages in outbox.items():
             self._writer.send(self._partition_of(role, number), messages)
-        replaced = None
         if entry:
-            self._log.write_entry(self._writer, entry)
+            replaced = self._log.write_entry(self._writer, entry)
         else:
             replaced = self._log.write_checkpoint(self._writer, self._progress, self._engine)
         self._writer.commit(self._settings.group_id, self.offsets)

@@ -22,6 +22,7 @@ from streamconf_connectors.service.topics import prepare_topics, require_equal_p
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 1.0
 _GROUP_SECONDS, _TOPICS_SECONDS = 0.1, 10.0
+_SHORTEST_FETCH, _LONGEST_FETCH = 0.005, 0.05
 _THREADS = 16
 STALL_SECONDS = 300.0
 
@@ -99,9 +100,9 @@ class Worker:
         seats = self.seats.values()
         self._give_way()
         until_due = min((seat.due for seat in seats), default=now + 1) - time.monotonic()
-        self._intake.fetch(
-            (feed for seat in seats for feed in seat.feeds), min(max(until_due, 0.005), 0.05)
-        )
+        # Ever shorter fetches, so that little is left to decode when a step is due.
+        seconds = min(max(until_due / 2, _SHORTEST_FETCH), _LONGEST_FETCH)
+        self._intake.fetch((feed for seat in seats for feed in seat.feeds), seconds)
 
     def _give_way(self) -> None:
         """With no backlog, fetching can wait half an interval, and would slow the steps."""
