@@ -10,8 +10,7 @@ from streamconf.alerts.coverage import COVERAGE, COVERAGE_PLAN, check_coverage, 
 from streamconf.alerts.settings import DEFAULT_FALSE_ALARM_RATE, require_alarm_settings
 from streamconf.compiled import Records, entry_kernel, record_type, specialise
 from streamconf.errors import InputError
-from streamconf.intervals.settings import DEFAULT_LEVEL
-from streamconf.settings import require_level
+from streamconf.intervals.settings import DEFAULT_LEVEL, checked_level
 
 _ALARM = record_type(plan=COVERAGE_PLAN, coverage=COVERAGE)
 
@@ -37,7 +36,7 @@ class CoverageAlarm:
         tolerance: float | None = None,
         false_alarm_rate: float = DEFAULT_FALSE_ALARM_RATE,
     ) -> None:
-        require_level("confidence_level", confidence_level)
+        confidence_level = checked_level(confidence_level)
         require_alarm_settings(confidence_level, tolerance, false_alarm_rate)
         self._state = np.zeros(1, _ALARM)
         self._state["plan"] = coverage_plan(confidence_level, tolerance, false_alarm_rate)

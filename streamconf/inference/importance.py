@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from numpy.typing import ArrayLike
 
+from streamconf.arrays import Floats
 from streamconf.errors import SettingsError
 from streamconf.inference import importance_plots
-from streamconf.inference.ranks import Floats
 
 
 class FeatureSummary(NamedTuple):

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError
 from streamconf.extras import needs_extra
-from streamconf.inference.ranks import Floats
 
 _ABOVE_ZERO, _OTHER = "#1f5fa8", "#a9b1ba"
 

@@ -1,13 +1,9 @@
 """Intervals for the rows of the sample itself: each is ranked against the rest of its half."""
 
-from typing import TypeAlias
-
 import numpy as np
-from numpy.typing import NDArray
 
-from streamconf.inference.ranks import Floats, conformal_rank
-
-Rows: TypeAlias = NDArray[np.intp]
+from streamconf.arrays import Floats, Rows
+from streamconf.inference.ranks import conformal_rank
 
 
 def split_in_halves(units: Rows, seed: int) -> tuple[Rows, Rows]:

@@ -6,8 +6,7 @@
 import numpy as np
 from scipy import stats
 
-from streamconf.inference.in_sample import Rows
-from streamconf.inference.ranks import Floats
+from streamconf.arrays import Floats, Rows
 
 FEWEST_UNITS = 10
 """With fewer rows, or groups of rows, the normal approximation to a mean is a guess."""

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamconf import snapshots
-from streamconf.compiled import Floats, resized, specialise
+from streamconf.arrays import Floats
+from streamconf.compiled import resized, specialise
 from streamconf.errors import InputError
 from streamconf.intervals.plan import make_plans, nodes_for_plans
 from streamconf.intervals.settings import (

@@ -1,12 +1,11 @@
 """Interval settings in the form that kernels read: one plan for each confidence level."""
 
 import math
-from fractions import Fraction
 
 import numpy as np
 
 from streamconf.compiled import Record, Records, kernel, record_type
-from streamconf.intervals.settings import MAX_MAGNITUDE, METHODS, IntervalSettings
+from streamconf.intervals.settings import MAX_MAGNITUDE, METHODS, IntervalSettings, exact_level
 from streamconf.intervals.window import nodes_for_window
 
 ADAPTIVE, ACI = METHODS.index("adaptive"), METHODS.index("aci")
@@ -30,8 +29,7 @@ PLAN = record_type(
 def make_plans(settings: IntervalSettings) -> Records:
     plans = np.zeros(len(settings.levels), PLAN)
     for plan, level in zip(plans, settings.levels, strict=True):
-        # The fraction that the user meant: 17/25 for 0.68, and also for 1 - 0.32.
-        exact = Fraction(level).limit_denominator(10**9)
+        exact = exact_level(level)
         plan["level_numerator"], plan["level_denominator"] = exact.as_integer_ratio()
         plan["alpha"] = float(1 - exact)
         # The default method has nothing to tune, so it keeps as many scores as the level needs.

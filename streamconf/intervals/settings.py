@@ -1,5 +1,9 @@
 """What a user can set about intervals."""
 
+from fractions import Fraction
+from functools import lru_cache
+from numbers import Real
+
 import msgspec
 
 from streamconf.errors import SettingsError
@@ -46,3 +50,16 @@ class IntervalSettings(msgspec.Struct, frozen=True, kw_only=True):
     def levels(self) -> tuple[float, ...]:
         level = self.confidence_level
         return level if isinstance(level, tuple) else (level,)
+
+
+def checked_level(level: object, name: str = "confidence_level") -> float:
+    if not isinstance(level, Real):
+        raise SettingsError(f"{name} must be a number between 0 and 1, not {level!r:.60}")
+    require_level(name, float(level))
+    return float(level)
+
+
+@lru_cache(maxsize=128)
+def exact_level(level: float) -> Fraction:
+    """The fraction that the user meant: 17/25 for 0.68, and also for 1 - 0.32."""
+    return Fraction(level).limit_denominator(10**9)

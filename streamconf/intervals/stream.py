@@ -3,7 +3,8 @@
 Each array passed from Python costs about as much as an event, so the per-event kernels take few.
 """
 
-from streamconf.compiled import Floats, Record, Records, entry_kernel, kernel, record_type
+from streamconf.arrays import Floats
+from streamconf.compiled import Record, Records, entry_kernel, kernel, record_type
 from streamconf.intervals.adaptive.learner import LEARNER
 from streamconf.intervals.lane import LANE, issue, learn, reset_lane
 from streamconf.intervals.plan import PLAN, is_possible, is_usable

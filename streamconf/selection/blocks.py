@@ -6,15 +6,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from streamconf.arrays import Flags, Floats
 from streamconf.selection import series
-from streamconf.selection.losses import (
-    Flags,
-    Floats,
-    charged_means,
-    fill_missing,
-    handicaps,
-    is_complete,
-)
+from streamconf.selection.losses import charged_means, fill_missing, handicaps, is_complete
 
 
 @dataclass(slots=True)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection import independent, series
 from streamconf.selection.losses import (
-    Floats,
     as_numbers,
     charged_means,
     checked_alpha,

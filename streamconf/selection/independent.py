@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from streamconf.selection.losses import Flags, Floats
+from streamconf.arrays import Flags, Floats
 
 _RESOLUTION = 1e-7  # a smaller share of two variances is mostly rounding
 _JITTER = 1e-11  # lets identical columns through the Cholesky factorisation

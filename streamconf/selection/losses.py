@@ -7,16 +7,14 @@ about the worst that either has suffered.
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from streamconf.arrays import Flags as Flags
+from streamconf.arrays import Floats as Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.settings import require_range
-
-Floats: TypeAlias = NDArray[np.float64]
-Flags: TypeAlias = NDArray[np.bool_]
 
 LARGEST_LOSS = 1e120  # sums of squares stay finite
 MOST_MISSING = 0.1

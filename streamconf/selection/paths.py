@@ -13,7 +13,7 @@ from scipy.linalg.lapack import dpstrf
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import lasso_path
 
-from streamconf.selection.losses import Flags, Floats
+from streamconf.arrays import Flags, Floats
 from streamconf.selection.paths_moments import Standardised
 
 _COLLINEAR = 1e-11  # a column with less of its variance unexplained adds only rounding

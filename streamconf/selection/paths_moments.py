@@ -2,15 +2,11 @@
 
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
+from streamconf.arrays import Flags, Floats, Rows
 from streamconf.errors import InputError
-from streamconf.selection.losses import Flags, Floats
-
-Rows: TypeAlias = NDArray[np.intp]
 
 _CHUNK_VALUES = 2**16
 _ROUNDING = 8 * np.finfo(np.float64).eps

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from streamconf.selection.losses import Floats
+from streamconf.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,13 +6,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection import series
 from streamconf.selection.blocks import Blocks
 from streamconf.selection.losses import (
     MOST_MISSING,
-    Flags,
-    Floats,
     as_numbers,
     checked_alpha,
     checked_names,

@@ -11,7 +11,7 @@ from statistics import NormalDist
 
 import numpy as np
 
-from streamconf.selection.losses import Flags, Floats
+from streamconf.arrays import Flags, Floats
 
 BLOCKS = 100
 FEWEST_BLOCKS = 10

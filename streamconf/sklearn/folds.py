@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.model_selection import KFold, TimeSeriesSplit, check_cv
 from sklearn.utils import _safe_indexing
 
+from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError
-from streamconf.selection.losses import Floats, whole_number
-from streamconf.selection.paths_moments import Rows
+from streamconf.selection.losses import whole_number
 from streamconf.times import epoch_millis
 
 

@@ -11,11 +11,12 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
-from streamconf.inference.full.sets import Floats, Trial, whole_line
+from streamconf.inference.full.sets import Trial, whole_line
 from streamconf.inference.full.smoother import Smoother
 from streamconf.inference.ranks import conformal_rank
-from streamconf.intervals.settings import DEFAULT_LEVEL, MAX_MAGNITUDE
+from streamconf.intervals.settings import DEFAULT_LEVEL, MAX_MAGNITUDE, checked_level
 from streamconf.selection.losses import whole_number
 from streamconf.settings import require_choice
 from streamconf.sklearn.full_refits import Score, Search, table_copy
@@ -77,6 +78,7 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any) -> Self:
         require_trainable("estimator", self.estimator)
+        checked_level(self.confidence_level)
         require_choice("method", self.method, ("auto", "exact", "search"))
         if not (self.conformity_score is None or callable(self.conformity_score)):
             raise SettingsError("conformity_score must be a function of (estimator, X, y)")
@@ -86,7 +88,6 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         )
         X, y = checked_rows(X, y, 1)
         X, y = table_copy(X), y.copy()
-        rank = conformal_rank(len(y), self.confidence_level)
         require_room(self.estimator, len(y))
         fitted = fit_copy(self.estimator, table_copy(X), y.copy(), seed)
         route = self._route(fitted, X, y)
@@ -94,7 +95,7 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             raise SettingsError(f"there is no exact method: {route}")
 
         self._note_columns(X)
-        self.estimator_, self._rank = fitted, (self.confidence_level, rank)
+        self.estimator_ = fitted
         self._search = Search(fitted, X, y, self.conformity_score, grid_size, seed)
         self.search_reason_ = route if isinstance(route, str) else None
         self._exact = None if self.search_reason_ else route
@@ -156,8 +157,7 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
 
     def _rivals_needed(self, level: float | None) -> int:
         level, rows = self.confidence_level if level is None else level, len(self._search.y)
-        fitted_level, rank = self._rank
-        return rows + 1 - (rank if level is fitted_level else conformal_rank(rows, level))
+        return rows + 1 - conformal_rank(rows, level)
 
     def _checked(self, X: Any) -> Any:
         if not hasattr(self, "method_"):

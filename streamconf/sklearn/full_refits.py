@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.inference.full.search import SearchTrial
-from streamconf.inference.full.sets import Floats, count_rivals, rounding_slack
+from streamconf.inference.full.sets import count_rivals, rounding_slack
 from streamconf.sklearn.split_fit import fit_copy, predict
 
 Score: TypeAlias = Callable[[Any, Any, Floats], ArrayLike]

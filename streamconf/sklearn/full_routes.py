@@ -16,9 +16,10 @@ from sklearn.linear_model import Lasso, LinearRegression, Ridge
 from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.pipeline import Pipeline
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError
 from streamconf.inference.full.lasso import LassoFit
-from streamconf.inference.full.sets import Floats, Trial
+from streamconf.inference.full.sets import Trial
 from streamconf.inference.full.smoother import (
     KernelSmoother,
     RidgeSmoother,

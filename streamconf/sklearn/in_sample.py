@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing
 
+from streamconf.arrays import Rows
 from streamconf.errors import InputError, SettingsError
-from streamconf.inference.in_sample import Rows, radii_from_others, split_in_halves
-from streamconf.inference.ranks import bounds_around, checked_level
-from streamconf.intervals.settings import DEFAULT_LEVEL
+from streamconf.inference.in_sample import radii_from_others, split_in_halves
+from streamconf.inference.ranks import bounds_around
+from streamconf.intervals.settings import DEFAULT_LEVEL, checked_level
 from streamconf.sklearn.folds import _group_numbers, _one_per_row
 from streamconf.sklearn.split_fit import (
     Wrapper,

@@ -7,11 +7,10 @@ from numpy.typing import ArrayLike
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
+from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError, SettingsError
 from streamconf.inference.importance import Importance, feature_summaries
-from streamconf.inference.in_sample import Rows
 from streamconf.inference.loco import excess_bounds, excess_errors, summarise
-from streamconf.inference.ranks import Floats
 from streamconf.intervals.settings import DEFAULT_LEVEL
 from streamconf.settings import require_choice
 from streamconf.sklearn import loco_columns

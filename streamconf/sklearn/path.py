@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection import paths
 from streamconf.selection.cvc import MOST_MODELS
-from streamconf.selection.losses import Floats, whole_number
+from streamconf.selection.losses import whole_number
 from streamconf.selection.paths_moments import SharedMoments, Standardised
 from streamconf.settings import require_choice
 from streamconf.sklearn.selector import Loss, Selector, require_room

@@ -15,9 +15,8 @@ from sklearn.utils import _safe_indexing, get_tags, indexable
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import check_is_fitted
 
+from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError, SettingsError
-from streamconf.selection.losses import Floats
-from streamconf.selection.paths_moments import Rows
 from streamconf.sklearn.folds import Folds
 from streamconf.sklearn.selector import Loss, Selector, require_room
 

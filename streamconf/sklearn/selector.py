@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 
+from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection.cvc import FEWEST_ROWS, MOST_MODELS, MOST_MODELS_IN_TIME, cvc
-from streamconf.selection.losses import LARGEST_LOSS, Floats, checked_alpha, whole_number
-from streamconf.selection.paths_moments import Rows
+from streamconf.selection.losses import LARGEST_LOSS, checked_alpha, whole_number
 from streamconf.settings import require_choice
 from streamconf.sklearn.folds import Folds, make_folds
 from streamconf.sklearn.target import checked_target

@@ -11,16 +11,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted
 
+from streamconf.arrays import Floats, Rows
 from streamconf.errors import SettingsError
-from streamconf.inference.in_sample import Rows
-from streamconf.inference.ranks import (
-    Floats,
-    bounds_around,
+from streamconf.inference.ranks import bounds_around, conformal_radius
+from streamconf.intervals.settings import (
+    DEFAULT_LEVEL,
+    DEFAULT_WINDOW,
+    MAX_WINDOW,
     checked_level,
-    conformal_radius,
     exact_level,
 )
-from streamconf.intervals.settings import DEFAULT_LEVEL, DEFAULT_WINDOW, MAX_WINDOW
 from streamconf.selection.losses import whole_number
 from streamconf.sklearn.split_fit import (
     ScaledFit,

@@ -12,8 +12,8 @@ from sklearn.utils.validation import (
     validate_data,
 )
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
-from streamconf.inference.ranks import Floats
 from streamconf.intervals.settings import MAX_MAGNITUDE
 from streamconf.selection.losses import whole_number
 from streamconf.sklearn.target import checked_target

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_array, check_consistent_length, column_or_1d
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError
-from streamconf.inference.ranks import Floats
 
 
 def checked_target(X: Any, y: Any) -> Floats:

@@ -18,9 +18,7 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
 from streamconf import InputError, SettingsError
-from streamconf.inference.ranks import bounds_around, conformal_rank, exact_level
-from streamconf.intervals.plan import make_plans
-from streamconf.intervals.settings import IntervalSettings
+from streamconf.inference.ranks import bounds_around, conformal_rank
 from streamconf.sklearn import InSampleConformal, SplitConformalRegressor
 
 FIRST_COLUMN = SimpleNamespace(predict=lambda X: np.asarray(X)[:, 0])
@@ -37,15 +35,11 @@ def covers(bounds, y):
     return (bounds[0] <= y) & (y <= bounds[1])
 
 
-def test_ranks_are_exact_and_levels_are_read_as_on_a_stream():
+def test_ranks_are_exact():
     for percent in range(1, 100):
         for level in (percent / 100, 1 - (100 - percent) / 100):
             expected = [-(-(count + 1) * percent // 100) for count in range(0, 200, 3)]
             assert [conformal_rank(count, level) for count in range(0, 200, 3)] == expected
-    for level in np.random.default_rng(0).uniform(0.01, 0.99, 20).tolist():
-        (plan,) = make_plans(IntervalSettings(confidence_level=level))
-        ratio = plan["level_numerator"], plan["level_denominator"]
-        assert exact_level(level).as_integer_ratio() == ratio
 
 
 def test_rounding_never_shuts_out_a_tied_score():

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.linalg import qr, qr_delete, qr_insert
 from scipy.linalg.blas import dtrsv
 
-from streamconf.inference.full.sets import Floats
+from streamconf.arrays import Floats
 
 _FLAT = 1e-10
 _STEPS_A_COLUMN = 50

@@ -8,15 +8,10 @@ from copy import copy
 
 import numpy as np
 
+from streamconf.arrays import Floats
 from streamconf.inference.full.homotopy import Homotopy
 from streamconf.inference.full.lasso_bounds import Bounds, RowSpace
-from streamconf.inference.full.sets import (
-    Floats,
-    around,
-    count_rivals,
-    rounding_slack,
-    spans_with,
-)
+from streamconf.inference.full.sets import around, count_rivals, rounding_slack, spans_with
 
 
 class LassoFit:

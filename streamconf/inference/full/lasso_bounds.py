@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import svd
 
+from streamconf.arrays import Floats
 from streamconf.inference.full.homotopy import Homotopy
-from streamconf.inference.full.sets import Floats
 
 _CLIPPING_ROUNDS = 30
 

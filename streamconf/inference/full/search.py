@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamconf.inference.full.sets import Floats, union
+from streamconf.arrays import Floats
+from streamconf.inference.full.sets import union
 
 _FARTHER = (100, 1e3, 1e4, 1e5, 1e6)
 _PRECISION = 1e-6

@@ -1,11 +1,10 @@
 """Prediction sets, as arrays with a row (lower, upper) for each closed interval, in order."""
 
-from typing import Protocol, TypeAlias
+from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats: TypeAlias = NDArray[np.float64]
+from streamconf.arrays import Floats
 
 SAME_SLOPE = 1e-9
 """Residuals whose slopes differ by less than this share move in step."""

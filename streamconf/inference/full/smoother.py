@@ -13,9 +13,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve, svd
 
+from streamconf.arrays import Floats
 from streamconf.inference.full.sets import (
     SAME_SLOPE,
-    Floats,
     around,
     count_rivals,
     rounding_slack,

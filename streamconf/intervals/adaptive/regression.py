@@ -1,6 +1,7 @@
 """A small, robust, forgetful ridge regression that forecasts the next error."""
 
-from streamconf.compiled import Floats, Record, kernel, record_type
+from streamconf.arrays import Floats
+from streamconf.compiled import Record, kernel, record_type
 
 FEATURES = 6
 REGRESSION = record_type(

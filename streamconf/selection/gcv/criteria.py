@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamconf.selection.losses import Floats
+from streamconf.arrays import Floats
 
 _FACTORS: dict[str, Callable[[int, Any], Any]] = {
     "rho2": lambda n, k: n / (n - k) / (n + 1 - k),

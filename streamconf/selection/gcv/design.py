@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from scipy import linalg
 from scipy.linalg import lapack
 
-from streamconf.selection.losses import Flags, Floats
+from streamconf.arrays import Flags, Floats
 
 Group: TypeAlias = NDArray[np.intp]
 

@@ -4,8 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import blas, lapack
 
+from streamconf.arrays import Floats
 from streamconf.selection.gcv.design import Group, upper_entries
-from streamconf.selection.losses import Floats
 
 
 class Elimination:

@@ -6,9 +6,9 @@ a first group, and lies under the factor with that group deleted.
 
 import numpy as np
 
+from streamconf.arrays import Floats
 from streamconf.errors import SettingsError
 from streamconf.selection.gcv.design import Design, Group, Model, absorb, echelon, prefixes
-from streamconf.selection.losses import Floats
 
 MOST_GROUPS = 25
 _MOST_OPERATIONS = 5e12

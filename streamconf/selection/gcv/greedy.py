@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special
 from scipy.linalg import lapack
 
+from streamconf.arrays import Floats
 from streamconf.selection.gcv.design import LEAST_RSS, TIE, Design, Group, Model, absorb
 from streamconf.selection.gcv.elimination import Elimination
 from streamconf.selection.gcv.projection import Projection, span
-from streamconf.selection.losses import Floats
 
 _RIDGE = 1e-8
 _CHANCE = 0.2  # the p-value, allowing for the search, below which a step counts as evidence

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError
 from streamconf.selection.gcv.design import Group
-from streamconf.selection.losses import Flags, Floats
 
 FEWEST_ROWS = 4  # a slope and an intercept, and the two spare rows that every model needs
 

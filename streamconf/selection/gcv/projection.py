@@ -5,8 +5,8 @@ from numpy.typing import NDArray
 from scipy import linalg
 from scipy.linalg import blas, lapack
 
+from streamconf.arrays import Floats
 from streamconf.selection.gcv.design import LEAST_RSS, TOLERANCE, Group
-from streamconf.selection.losses import Floats
 
 _CLEARLY_INDEPENDENT = 1e-3
 

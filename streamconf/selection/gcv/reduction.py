@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.linalg import blas, lapack
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError
 from streamconf.intervals.settings import MAX_MAGNITUDE
 from streamconf.selection.gcv.design import Design, absorb
 from streamconf.selection.gcv.inputs import require_finite
-from streamconf.selection.losses import Floats
 
 _CHUNK_ROWS = 2048
 _SAMPLE_ROWS = 100

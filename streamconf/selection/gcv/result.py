@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError
+from streamconf.intervals.settings import checked_level
 from streamconf.selection.gcv.diagnostics import Diagnostics
 from streamconf.selection.gcv.inputs import as_numbers, column_names, require_finite
-from streamconf.selection.losses import Flags, Floats
-from streamconf.settings import require_level
 
 
 class PathStep(NamedTuple):
@@ -60,8 +60,7 @@ class GCVResult:
         self, X: ArrayLike, confidence_level: float = 0.9
     ) -> tuple[Floats, Floats]:
         """Leeb's interval. After a large search it covers too little: see `diagnostics`."""
-        require_level("confidence_level", confidence_level)
-        radius = NormalDist().inv_cdf((1 + confidence_level) / 2) * self.rho2**0.5
+        radius = NormalDist().inv_cdf((1 + checked_level(confidence_level)) / 2) * self.rho2**0.5
         predictions = self.predict(X)
         return predictions - radius, predictions + radius
 

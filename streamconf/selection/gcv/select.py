@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection.gcv.criteria import CRITERIA, factors
 from streamconf.selection.gcv.design import TIE, Design, Group, Model
@@ -21,7 +22,7 @@ from streamconf.selection.gcv.inputs import (
 )
 from streamconf.selection.gcv.reduction import reduce_rows
 from streamconf.selection.gcv.result import GCVResult, PathStep
-from streamconf.selection.losses import Flags, Floats, whole_number
+from streamconf.selection.losses import whole_number
 from streamconf.settings import require_choice
 
 SEARCHES = ("greedy", "forward", "exact")
