@@ -12,6 +12,7 @@ from streamconf.selection.losses import (
     as_numbers,
     charged_means,
     checked_alpha,
+    checked_complexities,
     checked_names,
     fill_missing,
     handicaps,
@@ -61,7 +62,8 @@ def cvc(
     alpha, seed = checked_alpha(alpha), whole_number("seed", seed, 0, 2**63 - 1)
     draws = whole_number("draws", draws, 100, _MOST_NORMALS // max(models, series.BLOCKS))
     names = _names(names, getattr(losses, "columns", range(models)))
-    complexities = _complexities(complexities, models)
+    if complexities is not None:
+        complexities = checked_complexities("complexities", complexities, models)
     fold_of_row = _fold_numbers(folds, len(table))
 
     missing = np.zeros(models, np.intp)
@@ -137,12 +139,3 @@ def _names(names: Iterable[str] | None, columns: Iterable[object]) -> list[str]:
     if len(names) != len(default):
         raise SettingsError(f"there are {len(names)} names for {len(default)} models")
     return names
-
-
-def _complexities(given: ArrayLike | None, models: int) -> Floats | None:
-    if given is None:
-        return None
-    values = np.asarray(given)
-    if values.shape != (models,) or values.dtype.kind not in "iuf" or np.isnan(values).any():
-        raise SettingsError(f"complexities must be {models} numbers, one per model")
-    return values.astype(np.float64)

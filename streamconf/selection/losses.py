@@ -7,6 +7,7 @@ about the worst that either has suffered.
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -52,6 +53,14 @@ def checked_alpha(alpha: float) -> float:
     if not 1e-6 <= alpha <= 0.5:
         raise SettingsError(f"alpha must be above 0 and at most 0.5 (0.05 means 5%), not {alpha}")
     return float(alpha)
+
+
+def checked_complexities(name: str, given: ArrayLike, models: int) -> Floats:
+    with suppress(ValueError):  # ragged
+        values = np.asarray(given)
+        if values.shape == (models,) and values.dtype.kind in "iuf" and not np.isnan(values).any():
+            return values.astype(np.float64)
+    raise SettingsError(f"{name} must give a number for each of {models:,} models")
 
 
 def is_complete(losses: Floats) -> bool:

@@ -12,6 +12,7 @@ from sklearn.utils import _safe_indexing
 from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError
 from streamconf.selection.losses import whole_number
+from streamconf.sklearn.inputs import group_numbers, one_per_row
 from streamconf.times import epoch_millis
 
 
@@ -35,9 +36,9 @@ def make_folds(
 
     A splitter sees the rows in time order. A list of splits refers to them as they were given.
     """
-    times = None if time is None else _times(_one_per_row("time", time, len(y)))
+    times = None if time is None else _times(one_per_row("time", time, len(y)))
     order = np.arange(len(y)) if times is None else np.argsort(times, kind="stable")
-    numbers = None if groups is None else _group_numbers(_one_per_row("groups", groups, len(y)))
+    numbers = None if groups is None else group_numbers("groups", groups, len(y))
     if hasattr(cv, "split") and not isinstance(cv, str):
         ordered = X if times is None else _safe_indexing(X, order)
         found = cv.split(ordered, y[order], None if groups is None else np.asarray(groups)[order])
@@ -75,23 +76,9 @@ def _forward(count: int, order: Rows, times: NDArray[Any]) -> list[tuple[Rows, R
     return [(order[:start], order[start:stop]) for start, stop in pairwise([*starts, len(order)])]
 
 
-def _one_per_row(name: str, values: ArrayLike, rows: int) -> NDArray[Any]:
-    array = np.asarray(values)
-    if array.shape != (rows,):
-        raise InputError(f"{name} needs one value for each of {rows:,} rows, not {array.shape}")
-    return array
-
-
 def _times(values: NDArray[Any]) -> NDArray[Any]:
     if values.dtype.kind not in "iufMm":
         return np.array([epoch_millis(value) for value in values.tolist()])
     if not (known := np.isfinite(values)).all():
         raise InputError(f"time is missing in row {known.argmin():,}")
     return values
-
-
-def _group_numbers(labels: NDArray[Any]) -> Rows:
-    try:
-        return np.unique(labels, return_inverse=True)[1]
-    except TypeError:
-        raise InputError("groups must be labels of one kind, with none missing") from None

@@ -9,26 +9,21 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from streamconf.arrays import Floats
-from streamconf.errors import InputError, SettingsError
+from streamconf.errors import SettingsError
 from streamconf.inference.full.sets import Trial, whole_line
 from streamconf.inference.full.smoother import Smoother
 from streamconf.inference.ranks import conformal_rank
-from streamconf.intervals.settings import DEFAULT_LEVEL, MAX_MAGNITUDE, checked_level
+from streamconf.intervals.settings import DEFAULT_LEVEL, checked_level
 from streamconf.selection.losses import whole_number
 from streamconf.settings import require_choice
+from streamconf.sklearn.full_inputs import checked_labels, checked_new_rows
 from streamconf.sklearn.full_refits import Score, Search, table_copy
 from streamconf.sklearn.full_routes import Direct, exact_route, require_room
-from streamconf.sklearn.split_fit import (
-    Wrapper,
-    checked_rows,
-    checked_seed,
-    fit_copy,
-    predict,
-    require_trainable,
-)
+from streamconf.sklearn.inputs import checked_rows, checked_seed
+from streamconf.sklearn.regressors import Wrapper, fit_copy, predict, require_trainable
 
 
 class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
@@ -82,10 +77,8 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         require_choice("method", self.method, ("auto", "exact", "search"))
         if not (self.conformity_score is None or callable(self.conformity_score)):
             raise SettingsError("conformity_score must be a function of (estimator, X, y)")
-        grid_size, seed = (
-            whole_number("grid_size", self.grid_size, 4, 100_000),
-            checked_seed(self.seed),
-        )
+        grid_size = whole_number("grid_size", self.grid_size, 4, 100_000)
+        seed = checked_seed(self.seed)
         X, y = checked_rows(X, y, 1)
         X, y = table_copy(X), y.copy()
         require_room(self.estimator, len(y))
@@ -130,17 +123,10 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
     def predict_pvalues(self, X: Any, y: Any) -> Floats:
         """For a label a row, or a line of labels a row. The set is where p > 1 - level."""
         X = self._checked(X)
-        try:
-            labels = np.asarray(y, np.float64)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"y must hold numbers: {error}") from None
-        if labels.ndim not in (1, 2) or len(labels) != X.shape[0]:
-            raise InputError(f"y needs a label or a line of labels for each of {X.shape[0]} rows")
-        if not (np.abs(labels) <= MAX_MAGNITUDE).all():
-            raise InputError(f"y holds NaN, inf or a value beyond {MAX_MAGNITUDE:g}")
+        labels = checked_labels(y, X.shape[0])
         questions = (
-            (row, lambda trial, line=line: [trial.rivals(label) for label in line.flat])
-            for row, line in enumerate(labels.reshape(len(labels), -1))
+            (row, lambda trial, line=line: [trial.rivals(label) for label in np.ravel(line)])
+            for row, line in enumerate(labels)
         )
         rivals = np.reshape(self._ask(X, questions), labels.shape)
         return (rivals + 1.0) / (len(self._search.y) + 1)
@@ -162,24 +148,7 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
     def _checked(self, X: Any) -> Any:
         if not hasattr(self, "method_"):
             check_is_fitted(self)
-        try:
-            if not isinstance(self._exact, Direct):
-                validate_data(self, X, reset=False, skip_check_array=True)
-                if not (X := table_copy(X)).ndim or X.shape[1:] != self._search.X.shape[1:]:
-                    raise ValueError(f"it must be rows like those of fit, not of shape {X.shape}")
-                return X
-            if not self._is_plain(X):  # scikit-learn's checks cost more than a ridge interval
-                X = validate_data(self, X, reset=False, dtype=np.float64)
-            if np.abs(X).max() <= MAX_MAGNITUDE:
-                return X
-            raise ValueError(f"it holds NaN, inf or a value beyond {MAX_MAGNITUDE:g}")
-        except (TypeError, ValueError) as error:
-            raise InputError(f"X cannot be used: {error}") from None
-
-    def _is_plain(self, X: Any) -> bool:
-        is_array = type(X) is np.ndarray and X.dtype == np.float64 and X.size > 0
-        named = hasattr(self, "feature_names_in_")
-        return is_array and X.shape[1:] == (self.n_features_in_,) and not named
+        return checked_new_rows(self, X, self._search.X, isinstance(self._exact, Direct))
 
     def _sets(self, X: Any, rows: Iterable[int], rivals: int) -> list[Floats]:
         if not rivals:

@@ -11,7 +11,8 @@ from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.inference.full.search import SearchTrial
 from streamconf.inference.full.sets import count_rivals, rounding_slack
-from streamconf.sklearn.split_fit import fit_copy, predict
+from streamconf.sklearn.inputs import as_array
+from streamconf.sklearn.regressors import fit_copy, predict
 
 Score: TypeAlias = Callable[[Any, Any, Floats], ArrayLike]
 """From the refitted estimator and its n + 1 rows, a score for each. Higher is stranger."""
@@ -25,9 +26,7 @@ def table_copy(X: Any) -> Any:
         return X.copy()
     if hasattr(X, "vstack"):  # polars
         return X.clone()
-    table = np.array(X)
-    # NumPy would turn the numbers of a mixed list into text.
-    return np.array(X, object) if table.dtype.kind in "US" else table
+    return as_array(X).copy("K")
 
 
 def with_row(X: Any, row: Any) -> Any:

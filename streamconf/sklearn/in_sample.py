@@ -12,15 +12,9 @@ from streamconf.errors import InputError, SettingsError
 from streamconf.inference.in_sample import radii_from_others, split_in_halves
 from streamconf.inference.ranks import bounds_around
 from streamconf.intervals.settings import DEFAULT_LEVEL, checked_level
-from streamconf.sklearn.folds import _group_numbers, _one_per_row
-from streamconf.sklearn.split_fit import (
-    Wrapper,
-    checked_rows,
-    checked_seed,
-    fit_scaled,
-    predict,
-    require_trainable,
-)
+from streamconf.sklearn.inputs import checked_rows, checked_seed, group_numbers
+from streamconf.sklearn.regressors import Wrapper, predict, require_trainable
+from streamconf.sklearn.split_fit import fit_scaled
 
 
 class InSampleConformal(Wrapper):
@@ -88,7 +82,7 @@ def _require_refittable(name: str, estimator: Any) -> None:
 def _units(row_groups: ArrayLike | None, count: int) -> Rows:
     if row_groups is None:
         return np.arange(count)
-    units = _group_numbers(_one_per_row("row_groups", row_groups, count))
+    units = group_numbers("row_groups", row_groups, count)
     if not units.any():
         raise InputError("row_groups has one label, and each half needs its own")
     return units

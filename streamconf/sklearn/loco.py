@@ -15,7 +15,8 @@ from streamconf.intervals.settings import DEFAULT_LEVEL
 from streamconf.settings import require_choice
 from streamconf.sklearn import loco_columns
 from streamconf.sklearn.in_sample import InSampleConformal
-from streamconf.sklearn.split_fit import checked_rows, fit_copy, predict, require_trainable
+from streamconf.sklearn.inputs import checked_rows
+from streamconf.sklearn.regressors import fit_copy, predict, require_trainable
 
 MOST_CELLS = 20_000_000  # 160 MB for each array of the result
 

@@ -11,6 +11,7 @@ from sklearn.utils import _safe_indexing
 
 from streamconf.errors import InputError, SettingsError
 from streamconf.settings import require_choice
+from streamconf.sklearn.inputs import as_array
 
 Groups: TypeAlias = Mapping[Any, Any] | Iterable[Hashable] | None
 
@@ -18,11 +19,7 @@ Groups: TypeAlias = Mapping[Any, Any] | Iterable[Hashable] | None
 def as_table(X: Any) -> Any:
     """Frames keep their names and types, and the estimator judges the values."""
     if not hasattr(X, "shape"):
-        try:
-            array = np.asarray(X)
-        except ValueError:
-            raise InputError("the rows of X differ in length") from None
-        X = np.asarray(X, object) if array.dtype.kind in "US" else array
+        X = as_array(X)
     if len(X.shape) != 2 or not X.shape[1]:
         raise InputError(f"X must have rows and columns, not the shape {X.shape}")
     return X

@@ -1,6 +1,5 @@
 """`CVCSearch`: a grid search that also says which candidates the data cannot tell apart."""
 
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from itertools import product
@@ -9,15 +8,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.exceptions import FitFailedWarning
 from sklearn.model_selection import ParameterGrid
-from sklearn.utils import _safe_indexing, get_tags, indexable
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils import get_tags, indexable
+from sklearn.utils.parallel import Parallel
 from sklearn.utils.validation import check_is_fitted
 
-from streamconf.arrays import Floats, Rows
-from streamconf.errors import InputError, SettingsError
+from streamconf.arrays import Floats
+from streamconf.errors import SettingsError
+from streamconf.selection.losses import checked_complexities
 from streamconf.sklearn.folds import Folds
+from streamconf.sklearn.search_fits import cross_predict, fit_rows
 from streamconf.sklearn.selector import Loss, Selector, require_room
 
 
@@ -79,7 +79,9 @@ class CVCSearch(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         y, folds = self._prepare(X, y, time, groups, ["simplest", "best"])
         names, self.params_, models = self._candidates(folds)
         complexities = self._complexities(models)
-        predictions = self._cross_predict(names, models, X, y, folds)
+        named = dict(zip(names, models, strict=True))
+        parallel = Parallel(n_jobs=self.n_jobs, verbose=self.verbose)
+        predictions, self.failures_ = cross_predict(named, X, y, folds, parallel)
 
         def predict(fold: int, candidates: slice) -> Floats:
             return np.column_stack(predictions[fold][candidates])
@@ -87,7 +89,7 @@ class CVCSearch(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         self._test(y, folds, names, complexities, predict)
         self._keep_held_out(folds, predict)
         self.best_params_ = self.params_[self.best_index_]
-        self.best_estimator_ = _fit(models[self.best_index_], X, y, folds.order)
+        self.best_estimator_ = fit_rows(models[self.best_index_], X, y, folds.order)
         return self
 
     def predict(self, X: Any) -> Any:
@@ -122,7 +124,7 @@ class CVCSearch(MetaEstimatorMixin, Selector):  # type: ignore[misc]
                 parts = [str(label), *(f"{key}={_brief(value)}" for key, value in params.items())]
                 names.append(", ".join(filter(None, parts)) or type(estimator).__name__)
                 settings.append(params)
-        except (TypeError, ValueError) as error:
+        except (AttributeError, TypeError, ValueError) as error:
             raise SettingsError(f"the candidates cannot be built: {error}") from None
         counts = Counter(names)
         unique = [name if counts[name] == 1 else f"{name} #{i}" for i, name in enumerate(names)]
@@ -132,71 +134,8 @@ class CVCSearch(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         if self.complexity is None:
             return np.zeros(len(models))
         given = self.complexity
-        values = np.asarray([given(model) for model in models] if callable(given) else given)
-        if (
-            values.shape != (len(models),)
-            or values.dtype.kind not in "iuf"
-            or any(values != values)
-        ):
-            raise SettingsError(f"complexity must give a number for each of {len(models)} models")
-        return values.astype(np.float64)
-
-    def _cross_predict(
-        self, names: list[str], models: list[Any], X: Any, y: Floats, folds: Folds
-    ) -> list[list[Floats]]:
-        """By fold, then by candidate. One that failed anywhere is NaN everywhere."""
-        outcomes = Parallel(n_jobs=self.n_jobs, verbose=self.verbose)(
-            delayed(_held_out)(model, X, y, train, test)
-            for train, test in zip(folds.trains, folds.tests, strict=True)
-            for model in models
-        )
-        by_fold = [outcomes[at : at + len(models)] for at in range(0, len(outcomes), len(models))]
-        self.failures_ = {
-            name: outcome
-            for fold in by_fold
-            for name, outcome in zip(names, fold, strict=True)
-            if isinstance(outcome, str)
-        }
-        if self.failures_:
-            name, reason = next(iter(self.failures_.items()))
-            message = f"{len(self.failures_)} of {len(names)} candidates failed. {name}: {reason}"
-            if len(self.failures_) == len(names):
-                raise AllFitsFailedError(message)
-            warnings.warn(message, FitFailedWarning, stacklevel=3)
-        return [
-            [
-                np.full(len(test), np.nan) if name in self.failures_ else outcome
-                for name, outcome in zip(names, fold, strict=True)
-            ]
-            for fold, test in zip(by_fold, folds.tests, strict=True)
-        ]
-
-
-class AllFitsFailedError(InputError, TypeError):
-    """No candidate took the data. scikit-learn's callers expect a ValueError or a TypeError."""
-
-
-def _held_out(model: Any, X: Any, y: Floats, train: Rows, test: Rows) -> Floats | str:
-    """The predictions, or why there are none."""
-    try:
-        predicted = _fit(model, X, y, train).predict(_take(model, X, test, train))
-        predictions = np.asarray(predicted, np.float64).reshape(len(test))
-    except Exception as error:
-        return f"{type(error).__name__}: {error}"
-    return predictions if np.isfinite(predictions).all() else "a prediction is not finite"
-
-
-def _fit(model: Any, X: Any, y: Floats, rows: Rows) -> Any:
-    if get_tags(model).input_tags.pairwise:
-        rows = np.sort(rows)  # a kernel's columns come in the input's order at prediction
-    return clone(model).fit(_take(model, X, rows, rows), y[rows])
-
-
-def _take(model: Any, X: Any, rows: Rows, train: Rows) -> Any:
-    part = _safe_indexing(X, rows)
-    if get_tags(model).input_tags.pairwise:
-        return _safe_indexing(part, np.sort(train), axis=1)
-    return part
+        values = [given(model) for model in models] if callable(given) else given
+        return checked_complexities("complexity", values, len(models))
 
 
 def _brief(value: object) -> str:

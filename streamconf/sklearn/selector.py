@@ -14,7 +14,7 @@ from streamconf.selection.cvc import FEWEST_ROWS, MOST_MODELS, MOST_MODELS_IN_TI
 from streamconf.selection.losses import LARGEST_LOSS, checked_alpha, whole_number
 from streamconf.settings import require_choice
 from streamconf.sklearn.folds import Folds, make_folds
-from streamconf.sklearn.target import checked_target
+from streamconf.sklearn.inputs import checked_seed, checked_target
 
 Loss: TypeAlias = str | Callable[[Floats, Floats], ArrayLike]
 Predict: TypeAlias = Callable[[int, slice], Floats]
@@ -41,8 +41,7 @@ class Selector(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         if not callable(self.loss):
             require_choice("loss", self.loss, list(_LOSSES))
         target = _checked_target(X, y)
-        seed = whole_number("seed", self.seed, 0, 2**32 - 1)
-        return target, make_folds(self.cv, X, target, time, groups, seed)
+        return target, make_folds(self.cv, X, target, time, groups, checked_seed(self.seed))
 
     def _test(
         self, y: Floats, folds: Folds, names: list[str], complexities: Floats, predict: Predict

@@ -22,17 +22,9 @@ from streamconf.intervals.settings import (
     exact_level,
 )
 from streamconf.selection.losses import whole_number
-from streamconf.sklearn.split_fit import (
-    ScaledFit,
-    Wrapper,
-    checked_rows,
-    checked_seed,
-    fit_scale,
-    fit_scaled,
-    predict,
-    require_regressor,
-    require_trainable,
-)
+from streamconf.sklearn.inputs import checked_rows, checked_seed
+from streamconf.sklearn.regressors import Wrapper, predict, require_regressor, require_trainable
+from streamconf.sklearn.split_fit import ScaledFit, fit_scale, fit_scaled
 
 if TYPE_CHECKING:
     from streamconf.intervals.calibrator import Calibrator

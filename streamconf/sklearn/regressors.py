@@ -1,0 +1,74 @@
+"""Checking, fitting and calling the user's own regressors."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import get_tags
+from sklearn.utils.validation import (
+    column_or_1d,
+    validate_data,
+)
+
+from streamconf.arrays import Floats
+from streamconf.errors import InputError, SettingsError
+from streamconf.intervals.settings import MAX_MAGNITUDE
+
+
+class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """Takes whatever its regressors take: frames, sparse matrices and NaN pass untouched."""
+
+    estimator: Any
+    scale_estimator: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        models = [m for m in (self.estimator, self.scale_estimator) if isinstance(m, BaseEstimator)]
+        for name in ("sparse", "allow_nan"):
+            setattr(tags.input_tags, name, all(_takes(model, name) for model in models))
+        return tags
+
+    def _note_columns(self, X: Any) -> None:
+        validate_data(self, X, skip_check_array=True)
+
+
+def fit_copy(estimator: Any, X: Any, y: Floats, seed: int) -> Any:
+    """Any `random_state` left unset takes the seed, so that results repeat."""
+    model = clone(estimator)
+    settings = model.get_params()
+    unset = [key for key in settings if key.endswith("random_state") and settings[key] is None]
+    model.set_params(**dict.fromkeys(unset, seed))
+    try:
+        model.fit(X, y)
+    except ValueError as error:
+        raise InputError(f"{type(model).__name__} failed on {len(y)} rows: {error}") from error
+    return model
+
+
+def predict(model: Any, X: Any) -> Floats:
+    try:
+        predictions: Floats = column_or_1d(np.asarray(model.predict(X), np.float64))
+    except ValueError as error:
+        raise InputError(f"{type(model).__name__} could not predict: {error}") from error
+    if not (np.abs(predictions) <= MAX_MAGNITUDE).all():
+        raise InputError(
+            f"{type(model).__name__} predicted NaN, inf or a value beyond {MAX_MAGNITUDE:g}"
+        )
+    return predictions
+
+
+def require_regressor(name: str, model: Any, methods: tuple[str, ...]) -> None:
+    if isinstance(model, type) or not all(hasattr(model, method) for method in methods):
+        raise SettingsError(f"{name} must be an object with {', '.join(methods)}: {model!r:.60}")
+    if isinstance(model, BaseEstimator) and "fit" in methods and _takes(model, "pairwise"):
+        raise SettingsError(f"{name} takes a precomputed kernel: give it the features instead")
+
+
+def require_trainable(name: str, model: Any) -> None:
+    require_regressor(name, model, ("fit", "predict", "get_params"))
+
+
+def _takes(model: Any, kind: str) -> bool:
+    tags = get_tags(model)
+    return bool(getattr(tags.input_tags, kind) or (kind == "allow_nan" and tags.no_validation))
