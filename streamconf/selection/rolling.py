@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection import series
+from streamconf.selection.announced import announced_set
 from streamconf.selection.blocks import Blocks
 from streamconf.selection.losses import (
     MOST_MISSING,
@@ -23,9 +24,6 @@ MOST_MODELS = 200
 SMALLEST_WINDOW, LARGEST_WINDOW = 20, 1_000_000
 _DRAWS = 1_000
 _TESTS_PER_WINDOW = 20
-_STRICTNESS = 5_000  # the test is repeated without end, so leaving takes alpha over this
-_RETURN_SCORE = 1.5
-_RETURN_DEFICIT = 0.1  # losing 55 blocks in 100
 
 
 class RollingCVC:
@@ -174,16 +172,9 @@ class RollingCVC:
         self._pvalues = None
         self._note_absences(seasoned)
         tested = seasoned & ~self._is_absent
-        score, deficit = self._blocks.compare(tested)
-        limit = series.critical_score(self.alpha / _STRICTNESS, int(np.count_nonzero(tested)))
-        # Over the whole window a sudden collapse is slow to show, as it raises the variance too.
-        suspects = (score > 0) & (score.max(1, keepdims=True) <= limit)
-        recent = self._blocks.recent_scores(tested, suspects, self._quarter)
-        worst = np.maximum(score, recent).max(1)
-        # A burst of large losses weakens every score, which is no reason to take a model back.
-        trails = ((score > 0) & (deficit > _RETURN_DEFICIT)).any(1)
-        returns = (worst < _RETURN_SCORE) & ~trails
-        self._is_member = tested & np.where(self._is_member, worst <= limit, returns)
+        self._is_member = announced_set(
+            self._blocks, tested, self._is_member, self.alpha, self._quarter
+        )
         self._keep_one()
 
     def _note_absences(self, seasoned: Flags) -> None:
