@@ -51,7 +51,11 @@ class CoverageAlarm:
 
     def update(self, covered: bool) -> bool:
         """Take whether one label was inside its interval, and return `firing`."""
-        if covered not in (True, False):
+        try:
+            is_flag = covered in (True, False)
+        except (TypeError, ValueError):  # pandas' NA, or an array
+            is_flag = False
+        if not is_flag:
             raise InputError(f"covered must be true or false, not {covered!r:.60}")
         self.firing = self._update(self._state, covered)
         return self.firing
@@ -59,7 +63,7 @@ class CoverageAlarm:
     def run(self, covered: ArrayLike) -> NDArray[np.bool_]:
         """`update` with each element in turn. Returns `firing` after each."""
         given = np.asarray(covered)
-        if given.ndim != 1 or (given.dtype != bool and not np.isin(given, (0, 1)).all()):
+        if given.ndim != 1 or not _are_flags(given):
             raise InputError("covered must be a one-dimensional array of true and false")
         firing = given.astype(bool)
         _run_in_place(self._state, firing)
@@ -81,6 +85,13 @@ class CoverageAlarm:
 
     def _read_firing(self) -> None:
         self.firing = bool(self._state["coverage"]["under"]["is_firing"][0])
+
+
+def _are_flags(values: NDArray[Any]) -> bool:
+    try:
+        return values.dtype == bool or bool(np.isin(values, (0, 1)).all())
+    except TypeError:  # pandas' NA is neither equal nor unequal
+        return False
 
 
 @entry_kernel

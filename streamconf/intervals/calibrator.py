@@ -1,6 +1,5 @@
 """Intervals for one stream of predictions."""
 
-import operator
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -12,24 +11,25 @@ from streamconf import snapshots
 from streamconf.arrays import Floats
 from streamconf.compiled import resized, specialise
 from streamconf.errors import InputError
+from streamconf.intervals.inputs import checked_batch, forecast_problem, label_problem
 from streamconf.intervals.plan import make_plans, nodes_for_plans
 from streamconf.intervals.settings import (
     DEFAULT_ACI_STEP,
     DEFAULT_LEVEL,
     DEFAULT_METHOD,
     DEFAULT_WINDOW,
-    MAX_MAGNITUDE,
     IntervalSettings,
 )
 from streamconf.intervals.stream import (
     LEVEL,
+    NOT_A_BOUND,
     issue_one,
     issue_point,
     learn_one,
     reset_levels,
     run_batch,
 )
-from streamconf.intervals.ticket import FORECAST, TICKET
+from streamconf.intervals.ticket import TICKET
 from streamconf.intervals.window import new_arena
 from streamconf.settings import load_settings
 
@@ -121,16 +121,17 @@ class Calibrator:
             scale: The model's own estimate of how far off it is. Widths follow it.
             quantiles: The model's own low and high quantile. Both are moved until they cover.
         """
-        if scale is None and quantiles is None:
-            lower, upper = self._issue_point(self._levels, self._tickets, prediction)
-        else:
-            low, high = (prediction, prediction) if quantiles is None else quantiles
-            scale = 1.0 if scale is None else scale
-            lower, upper = self._issue(self._levels, self._tickets, prediction, low, high, scale)
+        try:
+            if scale is None and quantiles is None:
+                lower, upper = self._issue_point(self._levels, self._tickets, prediction)
+            else:
+                low, high = (prediction, prediction) if quantiles is None else quantiles
+                unit = 1.0 if scale is None else scale
+                lower, upper = self._issue(self._levels, self._tickets, prediction, low, high, unit)
+        except (TypeError, ValueError):
+            lower = upper = NOT_A_BOUND
         if lower != lower:
-            raise InputError(
-                _forecast_problem(prediction, 1.0 if scale is None else scale, quantiles)
-            )
+            raise InputError(forecast_problem(prediction, scale, quantiles))
         if self._has_one_level:
             return Interval(prediction, lower, upper, self._ticket_view.tobytes())
         tickets = self._tickets
@@ -145,8 +146,12 @@ class Calibrator:
             raise InputError(
                 "update takes an interval from this calibrator's predict_interval, then the label"
             ) from None
-        if not self._learn(self._levels, self._arena, self._tickets, actual):
-            raise InputError(self._label_problem(actual))
+        try:
+            is_learned = self._learn(self._levels, self._arena, self._tickets, actual)
+        except TypeError:
+            is_learned = False
+        if not is_learned:
+            raise InputError(label_problem(self._levels["plan"][0], actual))
 
     def run(
         self,
@@ -162,19 +167,9 @@ class Calibrator:
         Label i arrives just after prediction i + `delay`. So the last `delay` labels stay on their
         way: they arrive during the next `run`, or at `flush`.
         """
-        predictions, actuals = np.asarray(predictions, float), np.asarray(actuals, float)
-        if predictions.ndim != 1 or predictions.shape != actuals.shape:
-            raise InputError(
-                "predictions and actuals must be flat and equally long, "
-                f"not of shapes {predictions.shape} and {actuals.shape}"
-            )
-        if operator.index(delay) < 0:
-            raise InputError(f"delay must not be negative, not {delay}")
-        forecasts = np.empty(len(predictions), FORECAST)
-        forecasts["prediction"], forecasts["scale"] = predictions, scales
-        forecasts["low"], forecasts["high"] = (
-            (predictions, predictions) if quantiles is None else quantiles
-        )
+        forecasts, actuals = checked_batch(predictions, actuals, scales, quantiles)
+        if not isinstance(delay, int | np.integer) or delay < 0:
+            raise InputError(f"delay must be a whole number of rows, 0 or more, not {delay!r:.60}")
         labels = np.concatenate([self._delayed_actuals, actuals])
         delay = min(int(delay), len(labels))
         queue = resized(self._delayed_tickets, max(delay, len(self._delayed_tickets)) + 1)
@@ -182,8 +177,9 @@ class Calibrator:
         bad = run_batch(self._levels, self._arena, forecasts, labels, queue, delay, lower, upper)
         if bad >= 0:
             prediction, low, high, scale = forecasts[bad].tolist()
-            problem = _forecast_problem(prediction, scale, (low, high))
-            raise InputError(f"row {bad}: {problem or self._label_problem(actuals[bad])}")
+            problem = forecast_problem(prediction, scale, (low, high))
+            problem = problem or label_problem(self._levels["plan"][0], actuals[bad])
+            raise InputError(f"row {bad}: {problem}")
         if len(forecasts):
             delayed = np.arange(len(labels) - delay, len(labels))
             self._delayed_tickets = queue[delayed % len(queue)]
@@ -223,25 +219,3 @@ class Calibrator:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).restore, (self.snapshot(),)
-
-    def _label_problem(self, actual: float) -> str:
-        plan = self._levels["plan"][0]
-        return _number_problem("actual", actual) or (
-            f"actual {actual} is outside the limits, {plan['minimum']} to {plan['maximum']}"
-        )
-
-
-def _forecast_problem(
-    prediction: float, scale: float, quantiles: tuple[float, float] | None
-) -> str | None:
-    named = [("prediction", prediction), ("scale", scale)]
-    for name, value in named + [("quantile", value) for value in quantiles or ()]:
-        if problem := _number_problem(name, value):
-            return problem
-    return f"scale must be positive, not {scale}" if scale < 1 / MAX_MAGNITUDE else None
-
-
-def _number_problem(name: str, value: float) -> str | None:
-    if abs(value) <= MAX_MAGNITUDE:
-        return None
-    return f"{name} must be a finite number of size at most {MAX_MAGNITUDE:g}, not {value}"

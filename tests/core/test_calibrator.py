@@ -83,7 +83,7 @@ def test_flush_delivers_the_labels_on_their_way():
     assert calibrator.predict_interval(0).upper == 2
 
 
-@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf, 1e200])
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf, 1e200, None])
 def test_bad_numbers_are_refused_and_change_nothing(bad):
     calibrator = Calibrator()
     calibrator.run(*noisy(2), delay=3)
@@ -101,12 +101,20 @@ def test_bad_numbers_are_refused_and_change_nothing(bad):
 
 def test_misuse_is_named():
     calibrator = Calibrator()
-    with pytest.raises(InputError, match="equally long"):
-        calibrator.run([1, 2], [1])
-    with pytest.raises(InputError, match="delay"):
-        calibrator.run([1], [1], delay=-1)
-    with pytest.raises(InputError, match="takes an interval"):
-        calibrator.update(12.5, 14.0)
+    for call, message in [
+        (lambda: calibrator.run([1, 2], [1]), "equally long"),
+        (lambda: calibrator.run(["late"], [1]), "must be numbers.*late"),
+        (lambda: calibrator.run([1], [1], delay=-1), "delay"),
+        (lambda: calibrator.run([1], [1], delay="24h"), "delay"),
+        (lambda: calibrator.run([1, 2, 3], [1, 2, 3], scales=[1, 2]), "one for each"),
+        (lambda: calibrator.run([1, 2, 3], [1, 2, 3], quantiles=np.ones((3, 2))), "pair of"),
+        (lambda: calibrator.predict_interval(np.ones(2)), r"prediction must .* not \[1. 1.\]"),
+        (lambda: calibrator.predict_interval(1, quantiles=(1, 2, 3)), "pair of numbers"),
+        (lambda: calibrator.predict_interval(1, scale=0), "scale must be positive"),
+        (lambda: calibrator.update(12.5, 14.0), "takes an interval"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            call()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.signal import lfilter
 
@@ -78,13 +79,15 @@ def test_update_run_and_restore_agree():
 
 
 def test_bad_input():
-    for value in (None, np.nan, 0.9, "yes"):
+    for value in (None, np.nan, pd.NA, 0.9, "yes"):
         with pytest.raises(InputError, match="true"):
             CoverageAlarm().update(value)
         with pytest.raises(InputError, match="true"):
             CoverageAlarm().run([True, value])
     with pytest.raises(SettingsError, match="4 points"):
         CoverageAlarm(tolerance=4)
+    with pytest.raises(SettingsError, match="must be a number"):
+        CoverageAlarm([0.5, 0.9])
 
 
 @pytest.mark.parametrize("age", [100, 250, 500])
