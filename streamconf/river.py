@@ -1,7 +1,8 @@
 """Intervals for any river regressor."""
 
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 from streamconf.extras import needs_extra
@@ -51,18 +52,18 @@ class ConformalRegressor(base.Wrapper[Any], base.Regressor):
         self.calibrator = Calibrator(
             confidence_level, method, window, side=side, minimum=minimum, maximum=maximum
         )
-        self._waiting: OrderedDict[Hashable, list[Interval]] = OrderedDict()
+        self._waiting: OrderedDict[Hashable, list[Interval | None]] = OrderedDict()
         self._waiting_count = 0
 
     def predict_one(
         self, x: Any, with_interval: bool = False, id: Hashable = None, **kwargs: Any
     ) -> Any:
-        """The prediction, or its `Interval`."""
+        """The prediction, or its `Interval`. None while the regressor has no prediction."""
         prediction = self.regressor.predict_one(x, **kwargs)
-        interval = self.calibrator.predict_interval(prediction)
-        issued = self._waiting.setdefault(_name(x, id), [])
-        # Asking twice with no label in between is one prediction.
-        if interval not in issued[-1:]:
+        interval, name = self._interval(prediction), _name(x, id)
+        issued = self._waiting.setdefault(name, [])
+        is_another_row = id is None and self._calls[name].is_another_row(x, with_interval)
+        if is_another_row or interval not in issued[-1:]:
             issued.append(interval)
             self._waiting_count += 1
         if self._waiting_count > self.max_waiting:
@@ -72,19 +73,29 @@ class ConformalRegressor(base.Wrapper[Any], base.Regressor):
     def learn_one(self, x: Any, y: Any, id: Hashable = None, **kwargs: Any) -> None:
         """Score the interval that was issued, or a fresh one if none was. Then train the model."""
         name = _name(x, id)
-        if name in self._waiting:
-            self.calibrator.update(self._waiting[name][0], y)
+        issued = self._waiting.get(name)
+        interval = issued[0] if issued else self._interval(self.regressor.predict_one(x))
+        if interval is not None:
+            self.calibrator.update(interval, y)
+        if issued:
             self._take(name)
-        else:
-            prediction = self.regressor.predict_one(x)
-            self.calibrator.update(self.calibrator.predict_interval(prediction), y)
+        self._calls.clear()
         self.regressor.learn_one(x, y, **kwargs)
+
+    def _interval(self, prediction: float | None) -> Interval | None:
+        return None if prediction is None else self.calibrator.predict_interval(prediction)
 
     def _take(self, name: Hashable) -> None:
         del self._waiting[name][0]
         self._waiting_count -= 1
         if not self._waiting[name]:
             del self._waiting[name]
+            self._calls.pop(name, None)
+
+    @cached_property
+    def _calls(self) -> defaultdict[Hashable, "_Calls"]:
+        """Made on first use, since a stored model may lack it."""
+        return defaultdict(_Calls)
 
     @property
     def _wrapped_model(self) -> Any:
@@ -93,6 +104,26 @@ class ConformalRegressor(base.Wrapper[Any], base.Regressor):
     @classmethod
     def _unit_test_params(cls) -> Iterator[dict[str, Any]]:
         yield {"regressor": preprocessing.StandardScaler() | linear_model.LinearRegression()}
+
+
+class _Calls:
+    """The calls with equal features since the last label: those for points and for intervals.
+
+    Each row must wait for its own label, or all later labels would meet the wrong prediction. But
+    the same object again is the same row, and a point pairs up with an interval.
+    """
+
+    def __init__(self) -> None:
+        self._rows = [0, 0]
+        self._latest: list[Any] = [None, None]
+
+    def is_another_row(self, features: Any, with_interval: bool) -> bool:
+        kind = bool(with_interval)
+        if features is self._latest[kind]:
+            return False
+        self._latest[kind] = features
+        self._rows[kind] += 1
+        return self._rows[kind] > self._rows[not kind]
 
 
 def _name(features: Any, id_: Hashable) -> Hashable:

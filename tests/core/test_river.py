@@ -1,6 +1,16 @@
 import numpy as np
 import pytest
-from river import checks, datasets, evaluate, linear_model, metrics, preprocessing, tree
+from river import (
+    checks,
+    datasets,
+    dummy,
+    evaluate,
+    linear_model,
+    metrics,
+    preprocessing,
+    stats,
+    tree,
+)
 
 from streamconf import Calibrator
 from streamconf.river import ConformalRegressor
@@ -29,6 +39,31 @@ def test_late_labels_are_scored_against_what_was_issued(by_id):
     assert [(each.lower, each.upper) for each in issued] == list(zip(lower, upper, strict=True))
 
 
+@pytest.mark.parametrize("calls", ["interval", "point and interval", "the same object twice"])
+def test_rows_with_equal_features_each_wait_for_their_own_label(calls):
+    walk, delay = np.random.default_rng(0).normal(size=300).cumsum().tolist(), 30
+    model, issued = ConformalRegressor(dummy.StatisticRegressor(stats.EWMean(0.9))), []
+    for index in range(len(walk)):
+        x = {"shop": index % 3}
+        if calls == "point and interval":
+            model.predict_one(x.copy())
+        elif calls == "the same object twice":
+            model.predict_one(x, with_interval=True)
+        issued.append(model.predict_one(x, with_interval=True))
+        if index >= delay:
+            model.learn_one({"shop": (index - delay) % 3}, walk[index - delay])
+    _, upper = Calibrator().run([each.prediction for each in issued], walk, delay)
+    assert [each.upper for each in issued] == upper.tolist()
+
+
+def test_a_regressor_with_no_prediction_yet_still_learns():
+    model = ConformalRegressor(dummy.StatisticRegressor(stats.Quantile()), 0.5, "split")
+    assert model.predict_one({}, with_interval=True) is None
+    model.learn_one({}, 4.0)
+    model.learn_one({}, 6.0)
+    assert model.calibrator.predict_interval(0).upper == 2
+
+
 def test_rivers_own_delayed_evaluation_calibrates_on_issued_predictions():
     model = ConformalRegressor(pipeline(), 0.5, "split", window=1)
     rows = list(datasets.TrumpApproval().take(60))
@@ -41,4 +76,4 @@ def test_predictions_without_labels_are_capped():
     model = ConformalRegressor(pipeline(), max_waiting=5)
     for index in range(50):
         model.predict_one({"x": index})
-    assert len(model._waiting) == 5
+    assert len(model._waiting) == len(model._calls) == 5
