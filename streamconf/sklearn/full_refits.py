@@ -35,14 +35,26 @@ def with_row(X: Any, row: Any) -> Any:
     if sparse.issparse(row):
         row = row.toarray()
     if hasattr(X, "iloc"):
-        import pandas as pd
-
-        if X.ndim == 2 and not hasattr(row, "iloc"):
-            row = pd.DataFrame(np.asarray(row)).infer_objects().set_axis(X.columns, axis=1)
-        return pd.concat((X, row), ignore_index=True)
+        return _pandas_with_row(X, row)
     if hasattr(X, "vstack"):
         return X.vstack(row)
     return np.concatenate((X, row))
+
+
+def _pandas_with_row(X: Any, row: Any) -> Any:
+    import pandas as pd
+
+    if X.ndim == 1:
+        return pd.concat((X, row), ignore_index=True)
+    if not hasattr(row, "iloc"):
+        row = pd.DataFrame(np.asarray(row)).infer_objects().set_axis(X.columns, axis=1)
+    rows = pd.concat((X, row), ignore_index=True)
+    # A column whose two parts list different categories comes back as plain values.
+    for place, kind in enumerate(X.dtypes):
+        if isinstance(kind, pd.CategoricalDtype) and (column := rows.iloc[:, place]).dtype != kind:
+            categories = kind.categories.union(column.dropna().unique(), sort=False)
+            rows.isetitem(place, pd.Categorical(column, categories, kind.ordered))
+    return rows
 
 
 def refit_residuals(model: Any, rows: Any, y: Floats, label: float, seed: int) -> Floats:

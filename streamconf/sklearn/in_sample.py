@@ -13,7 +13,7 @@ from streamconf.inference.in_sample import radii_from_others, split_in_halves
 from streamconf.inference.ranks import bounds_around
 from streamconf.intervals.settings import DEFAULT_LEVEL, checked_level
 from streamconf.sklearn.inputs import checked_rows, checked_seed, group_numbers
-from streamconf.sklearn.regressors import Wrapper, predict, require_trainable
+from streamconf.sklearn.regressors import Wrapper, require_trainable
 from streamconf.sklearn.split_fit import fit_scaled
 
 
@@ -60,8 +60,7 @@ class InSampleConformal(Wrapper):
         for rows, train in (halves, halves[::-1]):
             fitting, held_out = _safe_indexing(X, train), _safe_indexing(X, rows)
             fit = fit_scaled(self.estimator, self.scale_estimator, fitting, y[train], seed)
-            predictions[rows] = predict(fit.model, held_out)
-            scales = fit.scales(held_out, len(rows))
+            predictions[rows], scales = fit.predict(held_out)
             scores = np.abs(y[rows] - predictions[rows]) / scales
             radii[rows] = radii_from_others(scores, level) * scales
             models.append(fit.model)

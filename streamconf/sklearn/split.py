@@ -24,7 +24,7 @@ from streamconf.intervals.settings import (
 from streamconf.selection.losses import whole_number
 from streamconf.sklearn.inputs import checked_rows, checked_seed
 from streamconf.sklearn.regressors import Wrapper, predict, require_regressor, require_trainable
-from streamconf.sklearn.split_fit import ScaledFit, fit_scale, fit_scaled
+from streamconf.sklearn.split_fit import ScaledFit, fit_scaled, scale_prefit
 
 if TYPE_CHECKING:
     from streamconf.intervals.calibrator import Calibrator
@@ -77,11 +77,12 @@ class SplitConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
         X, y = checked_rows(X, y, 2 if learns else 1)
         if learns:
             train, rows = self._split(len(y), seed)
-            fit = self._learn(_safe_indexing(X, train), y[train], prefit, seed)
+            learn = scale_prefit if prefit else fit_scaled
+            fitting = _safe_indexing(X, train)
+            fit = learn(self.estimator, self.scale_estimator, fitting, y[train], seed)
         else:
             fit, rows = ScaledFit(self.estimator), np.arange(len(y))
-        held_out = _safe_indexing(X, rows)
-        predictions, scales = predict(fit.model, held_out), fit.scales(held_out, len(rows))
+        predictions, scales = fit.predict(_safe_indexing(X, rows))
 
         self._note_columns(X)
         self._fit, self._calibration = fit, (predictions, y[rows], scales)
@@ -96,17 +97,18 @@ class SplitConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
 
     def predict_scale(self, X: Any) -> Floats:
         """What each row's width is proportional to: 1 without a `scale_estimator`."""
-        count = len(self.predict(X))
-        return self._fit.scales(X, count)
+        check_is_fitted(self)
+        return self._fit.predict(X)[1]
 
     def predict_interval(
         self, X: Any, confidence_level: float | None = None
     ) -> tuple[Floats, Floats]:
         """Lower and upper bounds. They are infinite if too few rows calibrate for the level."""
-        predictions = self.predict(X)
+        check_is_fitted(self)
+        predictions, scales = self._fit.predict(X)
         level = self.confidence_level if confidence_level is None else confidence_level
         radius = conformal_radius(self.scores_, level)
-        return bounds_around(predictions, radius * self._fit.scales(X, len(predictions)))
+        return bounds_around(predictions, radius * scales)
 
     def to_calibrator(self, method: str = "split", **settings: Any) -> "Calibrator":
         """A `Calibrator` that has seen the calibration rows, in their order in the input.
@@ -149,9 +151,3 @@ class SplitConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             size = min(math.ceil(count * share), count - 1)
         order = np.random.default_rng(seed).permutation(count) if self.shuffle else np.arange(count)
         return np.sort(order[:-size]), np.sort(order[-size:])
-
-    def _learn(self, X: Any, y: Floats, prefit: bool, seed: int) -> ScaledFit:
-        if not prefit:
-            return fit_scaled(self.estimator, self.scale_estimator, X, y, seed)
-        errors = np.abs(y - predict(self.estimator, X))
-        return fit_scale(self.estimator, self.scale_estimator, X, errors, seed)

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.compose import make_column_transformer
+from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.impute import SimpleImputer
 from sklearn.kernel_ridge import KernelRidge
@@ -48,6 +48,22 @@ def test_a_frame_with_text_and_gaps_goes_through_a_pipeline():
     np.testing.assert_allclose(exact.predict_interval(new), search.predict_interval(new), atol=1e-5)
     with pytest.raises(InputError, match="same order"):
         exact.predict_interval(new[["town", "size"]])
+
+
+@pytest.mark.parametrize("town", ["b", "unseen"])
+def test_a_category_column_stays_one_whatever_the_new_rows_list(town):
+    frame = pd.DataFrame({"town": pd.Categorical(list("abc") * 10)})
+    new = pd.DataFrame({"town": pd.Categorical([town])})
+    by_type, by_name = (
+        fitted(
+            make_pipeline(
+                make_column_transformer((OneHotEncoder(sparse_output=False), columns)), Ridge()
+            ),
+            frame,
+        )
+        for columns in (make_column_selector(dtype_include="category"), ["town"])
+    )
+    np.testing.assert_allclose(by_type.predict_interval(new), by_name.predict_interval(new))
 
 
 def test_frames_lists_and_sparse_matrices_give_the_same_intervals():

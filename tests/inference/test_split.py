@@ -13,7 +13,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -95,6 +95,16 @@ def test_local_weights_even_out_the_coverage(kind):
     assert unweighted[is_noisy].mean() < 0.8
     for rows in (is_noisy, new[:, 1] < 1):
         assert covers(weighted, actuals)[rows].mean() == pytest.approx(0.9, abs=0.035)
+
+
+@pytest.mark.parametrize("prefit", [False, True])
+def test_a_model_that_writes_to_its_input_does_not_mislead_the_scale(prefit):
+    bounds = []
+    for copy in (True, False):
+        model = make_pipeline(StandardScaler(copy=copy), Ridge(copy_X=copy)).fit(*sample(50, 1))
+        fit = SplitConformalRegressor(model, prefit=prefit, scale_estimator=Ridge())
+        bounds.append(fit.fit(*sample(200)).predict_interval([[2, 0.5], [2, 3.5]]))
+    np.testing.assert_allclose(*bounds)
 
 
 def test_a_scale_that_turns_negative_or_has_no_error_to_learn_is_safe():
