@@ -32,6 +32,8 @@ def as_numbers(losses: ArrayLike) -> Floats:
 def checked_names(names: Iterable[str], most: int) -> list[str]:
     if isinstance(names, str):
         raise SettingsError(f"names must be a list of names, not the one text {names!r:.60}")
+    if isinstance(names, set | frozenset):
+        raise SettingsError("names must be a list in the order of the columns, and a set has none")
     names = list(names)
     require_range("the number of models", len(names), 1, most)
     if not all(isinstance(name, str) for name in names):

@@ -86,6 +86,8 @@ class RollingCVC:
 
     def update(self, losses: ArrayLike) -> None:
         """Take one row of losses in name order, or many rows."""
+        if hasattr(losses, "keys"):
+            self._require_name_order(list(losses.keys()))
         rows = as_numbers(losses)
         if rows.ndim not in (1, 2) or rows.shape[-1] != len(self._names):
             if rows.shape == (0,):
@@ -160,6 +162,13 @@ class RollingCVC:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).restore, (self.snapshot(),)
+
+    def _require_name_order(self, labels: list[Any]) -> None:
+        """A frame's columns are read by place, so one model would get another's losses."""
+        if labels != self._names and set(labels) == set(self._names):
+            raise InputError(
+                f"losses must be in the order {self._names!s:.200}, not {labels!s:.200}"
+            )
 
     def _seasoned(self) -> Flags:
         return self._blocks.ages >= self._quarter

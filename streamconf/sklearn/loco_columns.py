@@ -32,7 +32,7 @@ def column_groups(X: Any, groups: Groups) -> dict[Any, list[int]]:
         if not groups:
             raise SettingsError("groups is empty")
         return {name: _places(name, columns, headings) for name, columns in groups.items()}
-    if isinstance(groups, str) or not (groups is None or np.iterable(groups)):
+    if isinstance(groups, str | set | frozenset) or not (groups is None or np.iterable(groups)):
         raise SettingsError("groups must be a label for each column, or a dict of lists of columns")
     labels = headings if groups is None else list(groups)
     if len(labels) != len(headings) or not all(isinstance(each, Hashable) for each in labels):

@@ -183,6 +183,7 @@ def test_plots_show_the_intervals_and_keep_names_as_text():
         ({"groups": [0, 1]}, "each of 3 columns"),
         ({"groups": [[0], [1], [2]]}, "one label"),
         ({"groups": "abc"}, "a label for each column"),
+        ({"groups": {"a", "b", "c"}}, "a label for each column"),
         ({"groups": {}}, "empty"),
         ({"groups": {"a": []}}, "no columns"),
         ({"groups": {"a": [3]}}, "names 3, which is not a column"),

@@ -31,6 +31,7 @@ def with_value(values, place, value):
         ({"groups": [0, 1]}, "each of 3 columns"),
         ({"groups": [0, 1, np.nan]}, "no label for column 2"),
         ({"groups": [[0, 1], [2]]}, "one label for each column"),
+        ({"X": TABLE, "groups": {"age": 1, "size": 2, "rooms": 2}}, "not be a dict"),
         ({"candidates": []}, "at least one"),
         ({"candidates": [0, 1]}, "candidate 0 must be a mask or a list"),
         ({"candidates": [[0], [3]]}, "candidate 1 has the unknown column 3"),

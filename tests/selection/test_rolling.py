@@ -5,6 +5,7 @@ import sys
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from literal import autoregressive, squared_errors, with_gaps
@@ -174,6 +175,16 @@ def test_cuts_and_restarts_change_nothing(window):
     assert whole.tests
 
 
+def test_a_frame_with_the_models_in_another_order_is_refused():
+    losses = pd.DataFrame(squared_errors(0, 2_000, [1, 9]), columns=["good", "bad"])
+    rolling = RollingCVC(["bad", "good"])
+    for rows in (losses, losses.iloc[0]):
+        with pytest.raises(InputError, match=r"in the order \['bad', 'good'\]"):
+            rolling.update(rows)
+    rolling.update(losses[rolling.names])
+    assert rolling.members == ["good"]
+
+
 def test_no_test_is_run_on_too_few_rows():
     rolling = fed(squared_errors(0, 499, [1, 100]))
     assert (rolling.tests, rolling.rows_until_test, rolling.members) == (0, 1, ["a", "b"])
@@ -186,6 +197,7 @@ def test_no_test_is_run_on_too_few_rows():
     [
         (lambda _: RollingCVC([]), SettingsError, "number of models"),
         (lambda _: RollingCVC("ab"), SettingsError, "list of names"),
+        (lambda _: RollingCVC({"a", "b"}), SettingsError, "a set has none"),
         (lambda _: RollingCVC(["a"], window=5), SettingsError, "window"),
         (lambda _: RollingCVC(["a"], alpha=0), SettingsError, "alpha"),
         (lambda rolling: rolling.add("a"), SettingsError, "two models are named 'a'"),

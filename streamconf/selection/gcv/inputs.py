@@ -1,6 +1,6 @@
 """Checks of what the caller gives."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -54,6 +54,10 @@ def require_finite(features: Floats, names: list[str] | None) -> None:
 
 def checked_groups(labels: Iterable[Any] | None, columns: int) -> list[Group]:
     """The columns of each group, in order of first appearance."""
+    if isinstance(labels, Mapping | set | frozenset):
+        raise InputError(
+            f"groups must list a label for each column, not be a {type(labels).__name__}"
+        )
     members: dict[Any, list[int]] = {}
     try:
         for column, label in enumerate(range(columns) if labels is None else labels):
