@@ -3,10 +3,8 @@
 His talk shows pictures and leaves some details open, so the set-ups follow its description.
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
+from command_line import read_options
 from scipy.interpolate import BSpline
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.preprocessing import SplineTransformer
@@ -112,25 +110,18 @@ def report(names, values):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("conformal-plots"), metavar="DIR")
-    parser.add_argument("--small", action="store_true", help="a few data sets, for a quick look")
-    options = parser.parse_args()
-    try:
-        options.out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        parser.error(f"cannot write to {options.out}: {error.strerror}")
+    out, small = read_options(__doc__, "conformal-plots")
 
     print("Sine curve, 100 rows")
-    report(KINDS, sine(10 if options.small else 500))
-    plot_sine(options.out / "sine.png")
+    report(KINDS, sine(10 if small else 500))
+    plot_sine(out / "sine.png")
     print("200 rows, 2,000 features, full conformal")
     results = {}
     for name, estimators in TUNINGS.items():
-        results[name] = wide(estimators, *((2, 3) if options.small else (20, 30)))
+        results[name] = wide(estimators, *((2, 3) if small else (20, 30)))
         report([f"{name} {each.alpha:g}" for each in estimators], results[name])
-    plot_wide(results, options.out / "high-dimensional.png")
-    print(f"The plots are in {options.out}")
+    plot_wide(results, out / "high-dimensional.png")
+    print(f"The plots are in {out}")
 
 
 if __name__ == "__main__":

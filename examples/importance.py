@@ -4,11 +4,10 @@ The additive model's components are our own: three are zero, and three are large
 in single rows.
 """
 
-import argparse
 from itertools import product
-from pathlib import Path
 
 import numpy as np
+from command_line import read_options
 from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.linear_model import Lasso, Ridge
 from sklearn.pipeline import make_pipeline
@@ -93,17 +92,10 @@ def describe(title, importance):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("importance-plots"), metavar="DIR")
-    parser.add_argument("--small", action="store_true", help="10 columns instead of 100")
-    options = parser.parse_args()
-    try:
-        options.out.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        parser.error(f"cannot write to {options.out}: {error.strerror}")
-    draw_additive(options.out, seed=0)
-    draw_sparse_linear(options.out, 10 if options.small else 100, seed=0)
-    print(f"The plots are in {options.out}")
+    out, small = read_options(__doc__, "importance-plots", "10 columns instead of 100")
+    draw_additive(out, seed=0)
+    draw_sparse_linear(out, 10 if small else 100, seed=0)
+    print(f"The plots are in {out}")
 
 
 if __name__ == "__main__":

@@ -2,18 +2,17 @@
 
 The talk shows its coefficients and results as pictures, without numbers. So the coefficients here
 follow its description, and the results stand beside what it states and what its formulas predict.
-
-Usage: python examples/leeb.py [OUT_DIR]
 """
 
-import sys
-from pathlib import Path
-
 import numpy as np
+from command_line import read_options
 
 from streamconf import gcv_select
 from streamconf.extras import needs_extra
 from streamconf.selection.gcv.criteria import factors
+
+with needs_extra("examples"):
+    from matplotlib.figure import Figure
 
 BLOCKS = 20
 LEVEL = 0.9
@@ -126,9 +125,6 @@ def tables(results, rows):
 
 
 def plot(scenario, theta, results, path):
-    with needs_extra("examples"):
-        from matplotlib.figure import Figure
-
     figure = Figure(figsize=(11, 8), layout="constrained")
     figure.suptitle(f"Leeb's {scenario} scenario: the first run of each, with choices marked")
     first, *panels = figure.subplots(2, 2).flat
@@ -146,10 +142,9 @@ def plot(scenario, theta, results, path):
     figure.savefig(path, dpi=100)
 
 
-def main(out: Path, small: bool):
+def main(out, small):
     """Write `leeb.md` and a plot of each scenario to `out`, and print the tables."""
     rows, block_size, repeats = (260, 10, 6) if small else (1300, 50, 10)
-    out.mkdir(parents=True, exist_ok=True)
     rng, results = np.random.default_rng(2008), {}
     for scenario in ("sparse", "spread"):
         theta = coefficients(scenario, block_size, rng)
@@ -163,4 +158,4 @@ def main(out: Path, small: bool):
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1] if len(sys.argv) > 1 else "leeb-results"), small=False)
+    main(*read_options(__doc__, "leeb-results", out="out"))

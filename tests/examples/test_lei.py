@@ -10,11 +10,6 @@ import pytest
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-@pytest.fixture(autouse=True)
-def _examples_on_path(monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES)
-
-
 @pytest.mark.parametrize(
     ("setting", "data_sets"),
     [(("stepwise", "correlated", "simple"), 40), (("lasso", "identity", "simple"), 6)],
