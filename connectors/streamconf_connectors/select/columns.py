@@ -82,10 +82,9 @@ def _glance_at_rows(table: Table) -> None:
     cells = ", ".join(sorted({column.sql for column in table.columns.values()}))
     rows = _GLANCE if len(table.columns) <= _WIDE else _GLANCE // 8
     table.database.execute(f"""
-        CREATE TABLE glance AS SELECT {cells}, count(*) AS times FROM source
-        WHERE hash({cells}) IN (
-            SELECT DISTINCT hash({cells}) FROM source ORDER BY 1 LIMIT {rows})
-        GROUP BY ALL
+        CREATE TABLE glance AS SELECT {cells}, times FROM source JOIN (
+            SELECT min(rowid) AS row, count(*) AS times FROM source
+            GROUP BY hash({cells}) ORDER BY hash({cells}) LIMIT {rows}) ON source.rowid = row
     """)
 
 
@@ -121,12 +120,12 @@ def _is_number(name: str, values: Counter[str], max_categories: int) -> bool:
 
 def _objection(name: str, values: Counter[str], is_number: bool, is_named: bool) -> str | None:
     """Why a column should be no feature. The user's word overrules all that is only a guess."""
-    if _share(values, _NESTED.fullmatch) > 0.5:
+    if not is_number and _share(values, _NESTED.fullmatch) > 0.5:
         return "holds lists or objects"
     if is_named:
         return None
     is_stamp = _last_word(name) in _TIME_WORDS and _share(values, _STAMP.fullmatch) > 0.5
-    if is_stamp or _share(values, _TIME.fullmatch) > 0.5:
+    if is_stamp or (not is_number and _share(values, _TIME.fullmatch) > 0.5):
         return "holds times"
     if _share(values, lambda value: values[value] == 1) <= 0.5:
         return None
@@ -136,12 +135,12 @@ def _objection(name: str, values: Counter[str], is_number: bool, is_named: bool)
 
 
 def _category(table: Table, name: str, values: Counter[str], is_string: bool) -> str:
-    text = table.text(name)
+    column, text = table.columns[name], table.text(name)
     if not is_string and {value.lower() for value in values} <= {"true", "false"}:
         text = f"lower({text})"
     elif not is_string and any(value.endswith(".0") for value in values):
         text = rf"regexp_replace({text}, '^(-?\d+)[.]0$', '\1')"
-    return f"if({_is_blank(table.columns[name])}, NULL, {text})"
+    return f"if({_is_blank(column)}, NULL, {text})"
 
 
 def _is_id(name: str) -> bool:

@@ -42,8 +42,9 @@ class Design:
         for name, median in self.medians.items():
             next(columns)[:] = _filled(self.sample.numbers[name][rows], median)
         for name, coding in self.codings.items():
+            codes = self.sample.categories[name].codes[rows].astype(np.intp)
             for values in coding.table.T:
-                next(columns)[:] = values[self.sample.categories[name].codes[rows]]
+                values.take(codes, out=next(columns), mode="clip")  # the default mode buffers
         return matrix
 
     def model_file(self, intercept: float, coefficients: Floats) -> bytes:

@@ -49,6 +49,7 @@ def load_sample(source: Source, job: SelectJob) -> Sample:
     keys = [f"k{index}" for index in range(len(source.key))] if job.publish else []
     _create_rows(source, plan, {**numbers, **texts}, keys)
     skipped = source.skipped | _delete_unusable(source, numbers)
+    database.execute("DROP TABLE source")  # its memory is needed for the arrays
     (usable,) = one_row(database, "SELECT count(*) FROM rows")
     skipped["beyond --max-rows"] = max(usable - job.max_rows, 0)
     skipped = {cause: count for cause, count in skipped.items() if count}
@@ -75,7 +76,9 @@ def load_sample(source: Source, job: SelectJob) -> Sample:
 
     def column(field: str, blank: Any = None) -> NDArray[Any]:
         values = found.pop(field)
-        return np.where(np.ma.getmaskarray(values), blank, np.ma.getdata(values))[order]
+        if np.ma.is_masked(values):
+            values = np.where(np.ma.getmaskarray(values), blank, np.ma.getdata(values))
+        return np.asarray(values).take(order)
 
     return Sample(
         column("actual", np.nan),
@@ -172,4 +175,5 @@ def _order(content: NDArray[np.uint64], times: NDArray[np.int64], seed: int) -> 
 
 def _without_extremes(values: Floats) -> Floats:
     """A hosted model takes them for missing too."""
-    return np.where(np.abs(values) <= MAX_MAGNITUDE, values, np.nan)
+    values[np.abs(values) > MAX_MAGNITUDE] = np.nan
+    return values

@@ -79,10 +79,8 @@ def choose_by_gcv(design: Design, fitting: slice, held_out: slice, job: SelectJo
 
 def _least_squares(matrix: Floats, actuals: Floats, supports: Flags) -> tuple[Floats, Floats]:
     problem = Standardised(Moments.of(matrix, actuals, np.arange(len(actuals))))
-    # The problem has only the columns that vary: this finds each one's place in the matrix.
-    places = problem.in_input_units(np.eye(len(problem.gram)))[0] != 0
     coefficients = np.zeros((len(supports), len(problem.gram)))
-    for row, used in zip(coefficients, supports[:, places.argmax(axis=1)], strict=True):
+    for row, used in zip(coefficients, supports[:, problem.kept], strict=True):
         gram = problem.gram[np.ix_(used, used)]
         row[used] = np.linalg.lstsq(gram, problem.correlations[used])[0]
     return problem.in_input_units(coefficients)
