@@ -1,21 +1,13 @@
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
 from conda_forge import UnavailableError, fetch
-
-TESTS = Path(__file__).parent.parent
-sys.path += [str(TESTS), str(TESTS / "service")]  # for the broker and the workers' harness
-
-from service.conftest import broker, client, program, service, unavailable  # noqa: E402, F401
-
-from containers import DEPLOY  # noqa: E402
+from containers import DEPLOY
 
 
-def rendered(spec, *arguments):
+def rendered(unavailable, spec, *arguments):
     name = spec.partition("=")[0]
     try:
         tool = fetch(spec) / "bin" / name
@@ -27,16 +19,17 @@ def rendered(spec, *arguments):
 
 
 @pytest.fixture(scope="session")
-def stack():
+def stack(unavailable):
     """The compose services, as Compose itself understands them."""
-    [project] = rendered("docker-compose=5.5", "-f", DEPLOY / "compose/compose.yml", "config")
+    file = DEPLOY / "compose/compose.yml"
+    [project] = rendered(unavailable, "docker-compose=5.5", "-f", file, "config")
     return project["services"]
 
 
 @pytest.fixture(scope="session")
-def manifests():
+def manifests(unavailable):
     """What `kubectl apply -k` would send, by kind."""
-    resources = rendered("kustomize=5", "build", DEPLOY / "kubernetes")
+    resources = rendered(unavailable, "kustomize=5", "build", DEPLOY / "kubernetes")
     by_kind = {resource["kind"]: resource for resource in resources}
     assert len(by_kind) == len(resources)
     return by_kind

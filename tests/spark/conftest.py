@@ -17,9 +17,9 @@ def java_version():
 
 
 @pytest.fixture(scope="session")
-def spark(tmp_path_factory):
+def spark(tmp_path_factory, unavailable):
     if java_version() < 17:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("Spark needs Java 17 or later")
+        unavailable("Spark needs Java 17 or later")
     from pyspark.sql import SparkSession
 
     options = {

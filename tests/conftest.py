@@ -1,20 +1,27 @@
+"""Servers and programs for the tests of any folder."""
+
 import os
 import shutil
+import sys
 import uuid
+from pathlib import Path
 
 import pytest
 
 from broker import Broker, free_port, java_program
 from conda_forge import UnavailableError
-from harness import Service
 
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+sys.path.append(str(Path(__file__).parent / "service"))  # for the workers' harness
 
 
 @pytest.fixture(scope="session")
-def broker(tmp_path_factory):
+def unavailable():
+    """Call it with the reason why a test cannot run here."""
+    return pytest.fail if os.environ.get("CI") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory, unavailable):
     if address := os.environ.get("KAFKA_BOOTSTRAP_SERVERS"):
         yield address
         return
@@ -26,7 +33,7 @@ def broker(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def java():
+def java(unavailable):
     """For tests that start a broker of their own."""
     try:
         java_program("java")
@@ -42,11 +49,13 @@ def client():
 @pytest.fixture
 def service(broker, client, tmp_path):
     """Topics under a name of their own, and the means to run workers on them."""
+    from harness import Service  # most tests need no Kafka client
+
     service = Service(broker, f"t{uuid.uuid4().hex[:8]}", tmp_path, client)
     yield service
     service.close()
 
 
 @pytest.fixture(scope="session")
-def program():
+def program(unavailable):
     return lambda name: shutil.which(name) or unavailable(f"{name} is not installed")
