@@ -37,10 +37,12 @@ groups:
             The worker at {{ $labels.instance }} does not answer.
           runbook_url: docs/runbook.md#streamconfworkerdown
 
-      # Any partition that was served in the last day should still be.
+      # The workers' own count finds a partition that was never served. The last day's series find
+      # those of a stream that has no worker left to count them.
       - alert: StreamconfPartitionsUnserved
         expr: |
-          count by (name) (
+          max by (name) (streamconf_input_partitions) - sum by (name) (streamconf_partitions) > 0
+          or count by (name) (
             max by (name, partition) (last_over_time(streamconf_keys[1d]))
             unless on (name, partition) streamconf_keys
           )

@@ -73,6 +73,28 @@ tests:
       - {eval_time: 6m, alertname: StreamconfStalled, exp_alerts: []}
       - {eval_time: 7m, alertname: StreamconfStalled, exp_alerts: []}
 
+  - name: a partition has no worker from the start, and then gets one
+    interval: 1m
+    input_series:
+      - series: streamconf_input_partitions{name="eta", instance="a"}
+        values: 4x10
+      - series: streamconf_input_partitions{name="eta", instance="b"}
+        values: 4x10
+      - series: streamconf_partitions{name="eta", instance="a"}
+        values: 2x10
+      - series: streamconf_partitions{name="eta", instance="b"}
+        values: 1x7 2x2
+    alert_rule_test:
+      - {eval_time: 4m, alertname: StreamconfPartitionsUnserved, exp_alerts: []}
+      - eval_time: 6m
+        alertname: StreamconfPartitionsUnserved
+        exp_alerts:
+          - exp_labels: {name: eta, severity: critical}
+            exp_annotations:
+              summary: "eta: no worker serves 1 partition(s)."
+              runbook_url: docs/runbook.md#streamconfpartitionsunserved
+      - {eval_time: 9m, alertname: StreamconfPartitionsUnserved, exp_alerts: []}
+
   - name: partition 0 stalls, 1 is busy and 2 is idle
     interval: 1m
     input_series:
