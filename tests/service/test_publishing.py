@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 from harness import eventually
-from streamconf import InputError, Prediction
+from streamconf import InputError, Prediction, SettingsError
 from streamconf.monitor.settings import MonitorSettings
+from streamconf_connectors.cli import app
 from streamconf_connectors.hosting import dump_linear
 from streamconf_connectors.kafka.client import Partition, connect
 from streamconf_connectors.service import publishing
@@ -33,6 +34,14 @@ def test_calibrate_bounds_the_first_interval_on_every_partition(service, tmp_pat
     assert answers == {"a": (19_000.5, "key"), "b": (19_001.5, "key")}
     assert worker.total("labels_total") == 0
     assert worker.log.count("took up a publication") == 2
+
+
+@pytest.mark.parametrize("names", ["a", "aa", "aab", "abc"])
+def test_calibrate_needs_one_name_for_each_prediction(names):
+    command = "calibrate log.csv --prediction p --prediction q --actual y --name s"
+    command += " --bootstrap-servers unused:1" + "".join(f" --model-name {n}" for n in names)
+    with pytest.raises(SettingsError, match="a different --model-name for each"):
+        app(command.split(), standalone_mode=False)
 
 
 def test_publish_promotes_on_evidence_and_withdraw_rolls_back(service, tmp_path):

@@ -40,7 +40,7 @@ def calibrate(
 
     loaded = load_config(settings, config)
     names = model_name or (prediction if len(prediction) > 1 else [DEFAULT_MODEL])
-    if len(set(names)) != len(prediction):
+    if not len(set(names)) == len(names) == len(prediction):
         raise SettingsError("give a different --model-name for each --prediction")
     for name in names:
         require_model_name(name)
