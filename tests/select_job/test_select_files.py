@@ -90,6 +90,22 @@ def test_numbers_that_are_codes_become_categories(select):
         assert np.diff(list(effects.values()))[0] == pytest.approx(20, abs=0.5)
 
 
+def test_parquet_decimals_are_spelled_as_a_record_spells_its_numbers(select):
+    code = np.array([1.5, 2, 100])[np.arange(len(FRAME)) % 3]
+    frame = FRAME.assign(y=FRAME.y + code, shop_id=code)
+    padded = "* REPLACE (shop_id::DECIMAL(9, 3) AS shop_id)"
+    duckdb.from_df(frame).select(padded).write_parquet("data.parquet")
+    run = select(None, name="data.parquet")
+    assert list(run.model["categories"]["shop_id"]) == ["1.5", "100", "2"]
+
+
+def test_a_parquet_target_of_another_type_is_bad_data_and_not_too_few_rows(select):
+    duckdb.from_df(FRAME.assign(y=True)).write_parquet("data.parquet")
+    run = select(None, name="data.parquet")
+    assert run.code == 1
+    assert "column 'y' holds no number, such as 'true'" in run.error
+
+
 def test_rows_that_cannot_be_used_are_counted(select):
     extra = "2024-01-01,oops,1,Bern,1,1,1\n2024-01-01,1,1,Bern,1,1,\n1,2\nsoon,1,1,Bern,1,1,1\n"
     run = select(CLEAN + extra, "--time day")
@@ -120,6 +136,7 @@ BAD = {
     "2 columns are named 'price'": (CLEAN.replace("other", "price"), ""),
     "column 'y' holds no number, such as 'high'": (FRAME.assign(y="high"), ""),
     "the target 'y' is 5 in every row": (FRAME.assign(y=5), ""),
+    "is 0 in every row but those held out": (FRAME.assign(y=FRAME.index // 500), "--time day"),
     "'price' mixes numbers with text such as '?'": (
         FRAME.assign(price=FRAME.price.astype(object).mask(FRAME.noise > 1, "?")),
         "",

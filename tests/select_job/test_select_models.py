@@ -1,9 +1,11 @@
+import io
 import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from contextlib import redirect_stdout
 from pathlib import Path
 
 import numpy as np
@@ -103,6 +105,12 @@ def test_more_features_than_rows(select):
 def test_warnings(select):
     assert "gives the target away" in select(FRAME.assign(total=2 * FRAME.y)).printed
     assert "a constant." in select(FRAME[["noise", "y"]], "--method cvc").printed.splitlines()[3]
+
+
+def test_the_summary_can_go_to_a_stream_without_an_encoding(select):
+    with redirect_stdout(io.StringIO()) as printed:
+        assert select(FRAME.rename(columns={"price": "coût"})).code == 0
+    assert "Features: city, coût" in printed.getvalue()
 
 
 def test_the_report_marks_the_set_and_keeps_text_as_text(select):

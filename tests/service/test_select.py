@@ -111,8 +111,9 @@ def test_only_recent_committed_and_labelled_records_count(service, tmp_path):
     config = tmp_path / "service.toml"
     config.write_text('id_field = "ref"\nfeatures_field = "in.features"')
     flags = ["--last", "1h", "--config", config, "--actual-field", "sold", *destination(service)]
-    selection = result(select(tmp_path, *flags), tmp_path, "selection.json")
+    selection = result(select(tmp_path, *flags, "--exclude", "Noise"), tmp_path, "selection.json")
     producer.close(timeout=0)
+    assert selection["left_out"] == {"Noise": "is in no record: check its spelling in --exclude"}
     assert selection["skipped"] == {
         "unreadable predictions (malformed)": 1,
         "predictions without `in.features`": 1,

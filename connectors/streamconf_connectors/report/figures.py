@@ -1,6 +1,7 @@
 """Numbers and names as people read them, in a report or a terminal."""
 
 import math
+from collections.abc import Sequence
 from datetime import datetime
 
 from streamconf.monitor.statistics import Tally
@@ -27,12 +28,23 @@ def quantity(value: float) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.4g}"
 
 
+def pvalue(value: float) -> str:
+    if math.isnan(value):
+        return "-"
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
 def percent(share: float) -> str:
     return f"{share * 100:g}%"
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(shortened, names[:most])) + more
 
 
 def key_name(key: str | None) -> str:
@@ -56,7 +68,8 @@ def minute(time: datetime) -> str:
     return time.replace(tzinfo=None).isoformat(" ", "minutes")
 
 
-def printable(text: str, encoding: str = "utf-8") -> str:
+def printable(text: str, encoding: str | None = None) -> str:
     """With control characters, and those that the encoding lacks, spelled as escapes."""
+    encoding = encoding or "utf-8"  # a stream in memory has none
     visible = "".join(each if each.isprintable() else repr(each)[1:-1] for each in text)
     return visible.encode(encoding, "backslashreplace").decode(encoding)

@@ -1,10 +1,9 @@
 """A comparison of models in plain words, for a report or a terminal."""
 
-import math
 from collections.abc import Iterator
 
 from streamconf_connectors.replay.comparison import Comparison, Standing
-from streamconf_connectors.report.figures import counted, moment, quantity, shortened
+from streamconf_connectors.report.figures import counted, moment, pvalue, quantity, shortened
 
 HEADINGS = ("Model", "Status", "p-value", "Mean loss", "Served", "Missing")
 
@@ -26,8 +25,8 @@ def history(comparison: Comparison) -> Iterator[str]:
         yield f"The champion changed {count:,} times. The last {len(switches)}:"
     for each in switches:
         old, new = shortened(each.previous_champion), shortened(each.champion)
-        pvalue = each.pvalues.get(each.previous_champion)
-        evidence = "" if pvalue is None else f", whose p-value was {_pvalue(pvalue)}"
+        found = each.pvalues.get(each.previous_champion)
+        evidence = "" if found is None else f", whose p-value was {pvalue(found)}"
         yield f"At {moment(each.time, each.row)}, {new} took over from {old}{evidence}."
     if comparison.key_switch_count:
         yield f"Single keys changed their champion {counted(comparison.key_switch_count, 'time')}."
@@ -42,14 +41,8 @@ def status(standing: Standing) -> str:
 def standing_cells(standing: Standing) -> list[tuple[str, float]]:
     """The text under each heading from the p-value on, and the number behind it."""
     return [
-        (_pvalue(standing.pvalue), standing.pvalue),
+        (pvalue(standing.pvalue), standing.pvalue),
         (quantity(standing.mean_loss), standing.mean_loss),
         (f"{standing.served:,}", standing.served),
         (f"{standing.missing:,}", standing.missing),
     ]
-
-
-def _pvalue(value: float) -> str:
-    if math.isnan(value):
-        return "-"
-    return "<0.001" if value < 0.001 else f"{value:.3f}"

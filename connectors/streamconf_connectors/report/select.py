@@ -6,7 +6,7 @@ import numpy as np
 
 from streamconf_connectors.report.axes import Axis, position_axis, value_axis
 from streamconf_connectors.report.charts import Chart
-from streamconf_connectors.report.figures import counted, printable, quantity, shortened
+from streamconf_connectors.report.figures import counted, listed, printable, quantity, shortened
 from streamconf_connectors.report.page import render_page
 from streamconf_connectors.select.outcome import Outcome
 
@@ -56,12 +56,11 @@ def importance_summary(outcome: Outcome) -> str:
         return "The model has no feature to leave out."
     if not np.isfinite(found[0].upper):
         return "Too few rows were held out to tell which features matter."
-    names = [shortened(each.feature) for each in found if each.important]
-    more = ", ..." if names[_MOST_NAMES:] else ""
-    listed = f": {', '.join(names[:_MOST_NAMES])}{more}" if names else ""
+    names = [each.feature for each in found if each.important]
+    which = f": {listed(names, _MOST_NAMES)}" if names else ""
     among = "chosen" if len(found) == len(chosen) else "most influential"
     measured = counted(len(found), f"{among} feature")
-    return f"The error is shown to grow without {len(names):,} of the {measured}{listed}."
+    return f"The error is shown to grow without {len(names):,} of the {measured}{which}."
 
 
 def _importance_chart(outcome: Outcome) -> Chart | None:
@@ -127,21 +126,20 @@ def _candidates(outcome: Outcome) -> list[Candidate]:
     chosen, rows = set(outcome.features_of(choice.chosen)), []
     for index in np.sort(np.argsort(choice.risks, kind="stable")[:_MOST_CANDIDATES]):
         own = set(outcome.features_of(index))
-        changes = [_listed("with", own - chosen), _listed("without", chosen - own)]
+        changes = [
+            f"{word} {listed(sorted(names), _MOST_NAMES)}"
+            for word, names in (("with", own - chosen), ("without", chosen - own))
+            if names
+        ]
         marks = {"chosen": index == choice.chosen, "in the set": index in choice.members}
         rows.append(
             Candidate(
                 choice.names[index],
                 ", ".join(mark for mark, applies in marks.items() if applies),
-                "; ".join(filter(None, changes)) or "the same",
+                "; ".join(changes) or "the same",
                 choice.sizes[index],
                 choice.risks[index] ** 0.5,
                 choice.pvalues[index],
             )
         )
     return rows
-
-
-def _listed(word: str, names: set[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
-    return f"{word} {', '.join(sorted(names)[:_MOST_NAMES])}{more}" if names else ""

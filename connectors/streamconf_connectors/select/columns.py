@@ -43,6 +43,10 @@ def plan_columns(source: Source, job: SelectJob) -> Plan:
     def places(*names: str | None) -> set[str]:
         return {table.columns[name].sql for name in names if name in table.columns}
 
+    for name in job.exclude:
+        # Only from Kafka, where a feature may be absent for a while. But a slip would let it in.
+        if name not in table.columns:
+            plan.left_out[name] = "is in no record: check its spelling in --exclude"
     asked, categorical = places(*job.features), places(*job.categorical)
     _refuse_conflicts(source, job, asked | categorical)
     unused = places(source.target, source.id, source.time, *job.exclude)
@@ -138,6 +142,8 @@ def _category(table: Table, name: str, values: Counter[str], is_string: bool) ->
     column, text = table.columns[name], table.text(name)
     if not is_string and {value.lower() for value in values} <= {"true", "false"}:
         text = f"lower({text})"
+    elif column.type.startswith("DECIMAL"):  # padded with zeros, as no record's number is
+        text = rf"regexp_replace({text}, '[.]0+$|([.]\d*[1-9])0+$', '\1')"
     elif not is_string and any(value.endswith(".0") for value in values):
         text = rf"regexp_replace({text}, '^(-?\d+)[.]0$', '\1')"
     return f"if({_is_blank(column)}, NULL, {text})"

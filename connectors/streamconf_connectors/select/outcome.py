@@ -138,7 +138,10 @@ def select_model(sample: Sample, job: SelectJob) -> Outcome:
     count = rows - min(math.ceil(job.holdout * rows), MAX_HELD_OUT)
     fitting, held_out = slice(count), slice(count, None)
     if not np.ptp(sample.actuals[fitting]):
-        raise InputError(f"the target {job.target_name!r} is {sample.actuals[0]:g} in every row")
+        which = " but those held out" if np.ptp(sample.actuals) else ""
+        raise InputError(
+            f"the target {job.target_name!r} is {sample.actuals[0]:g} in every row{which}"
+        )
     design = make_design(sample, fitting, job.max_categories)
     # The last bits of a sum depend on how many threads share it, and the model's name on those.
     with threadpool_limits(1):

@@ -105,9 +105,10 @@ def _create_rows(source: Source, plan: Plan, fields: dict[str, str], keys: list[
     numbers = number_columns(table, [source.target, *plan.numbers], source.decimal)
     for name, sql in numbers.items():
         column = table.columns[name]
-        is_text = column.type == "VARCHAR"
-        blank = f"{column.sql} IN {NOT_A_NUMBER}" if is_text else f"isnan({sql})"
-        numbers[name] = f"if({blank}, NULL, {sql})"
+        if column.type == "VARCHAR":
+            numbers[name] = f"if({column.sql} IN {NOT_A_NUMBER}, NULL, {sql})"
+        elif column.type in ("DOUBLE", "FLOAT"):
+            numbers[name] = f"nullif({sql}, 'nan')"
     times = time_columns(table, [source.time], source.time_format) if source.time else {}
     values = {
         "row": "rowid",

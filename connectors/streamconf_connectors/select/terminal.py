@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from streamconf_connectors.kafka.client import BrokerError
 from streamconf_connectors.progress import progress_bar
-from streamconf_connectors.report.figures import printable, shortened
+from streamconf_connectors.report.figures import listed, printable, shortened
 from streamconf_connectors.report.select import accuracy, headline, importance_summary, set_summary
 from streamconf_connectors.select.job import SelectJob, TooFewRowsError
 from streamconf_connectors.select.outcome import Outcome
@@ -21,8 +21,8 @@ _MOST_LISTED = 10
 
 def select_in_terminal(job: SelectJob, metrics: MetricsTarget) -> None:
     try:
-        with _unwinding_on_signals():
-            outcome = _run_with_progress(job)
+        with _unwinding_on_signals(), progress_bar() as progress:
+            outcome = run_select(job, progress)
         for line in _summary(outcome):
             print(printable(line, sys.stdout.encoding))
         values = {
@@ -55,17 +55,11 @@ def _unwinding_on_signals() -> Iterator[None]:
             sys.exit(codes[0])  # during a query, DuckDB turns the first exit into its own error
 
 
-def _run_with_progress(job: SelectJob) -> Outcome:
-    with progress_bar() as progress:
-        return run_select(job, progress)
-
-
 def _summary(outcome: Outcome) -> Iterator[str]:
     job = outcome.job
     yield headline(outcome)
     if features := outcome.features_of(outcome.choice.chosen):
-        more = ", ..." if features[2 * _MOST_LISTED :] else ""
-        yield f"Features: {', '.join(map(shortened, features[: 2 * _MOST_LISTED]))}{more}"
+        yield f"Features: {listed(features, 2 * _MOST_LISTED)}"
     yield accuracy(outcome)
     yield set_summary(outcome)
     if job.importance:
