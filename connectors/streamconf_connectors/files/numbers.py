@@ -20,7 +20,7 @@ def number_columns(table: Table, names: Sequence[str], decimal: str | None) -> d
 
 
 def _number(column: Column, mark: str) -> str:
-    if column.type in ("DOUBLE", "FLOAT"):
+    if column.type in ("DOUBLE", "FLOAT", "BIGINT", "INTEGER", "SMALLINT", "TINYINT"):
         return f"CAST({column.sql} AS DOUBLE)"
     if column.type != "VARCHAR":
         mark = "."
@@ -28,7 +28,10 @@ def _number(column: Column, mark: str) -> str:
     spelled = f"""CASE WHEN {column.is_missing} THEN NULL
         WHEN {_is_spelled_with(column, mark)} THEN CAST(replace({digits}, ',', '.') AS DOUBLE)
         ELSE 'nan'::DOUBLE END"""
-    return f"coalesce(TRY_CAST({column.text} AS DOUBLE), {spelled})" if mark == "." else spelled
+    if mark == ".":
+        return f"coalesce(TRY_CAST({column.text} AS DOUBLE), {spelled})"
+    plain = f"CAST(replace({column.text}, ',', '.') AS DOUBLE)"
+    return rf"if(regexp_full_match({column.text}, '-?\d+(,\d+)?'), {plain}, {spelled})"
 
 
 def _find_marks(table: Table, columns: dict[str, Column]) -> dict[str, str]:
@@ -72,4 +75,5 @@ def _is_spelled_with(column: Column, mark: str) -> str:
 def _tidy(column: Column) -> str:
     """With ASCII digits, spaces for marks that only ever group thousands, and -5 for (5) or 5-."""
     plain = f"trim(translate({column.text}, {literal(_FANCY)}, {literal(_PLAIN)}))"
-    return rf"regexp_replace({plain}, '^\((.+)\)$|^(.+)-$', '-\1\2')"
+    signed = rf"regexp_replace({plain}, '^\((.+)\)$|^(.+)-$', '-\1\2')"
+    return rf"if(regexp_full_match({column.text}, '-?[\d.,]+'), {column.text}, {signed})"

@@ -22,9 +22,17 @@ class Column:
         return f"CAST({self.sql} AS VARCHAR)"
 
     @property
+    def is_bare(self) -> str:
+        """SQL: whether it is ASCII without padding. Asking costs much less than tidying."""
+        text = self.text
+        is_padded = f"starts_with({text}, ' ') OR ends_with({text}, ' ')"
+        return f"(strlen({text}) = length({text}) AND NOT ({is_padded}))"
+
+    @property
     def is_missing(self) -> str:
         words = ", ".join(map(literal, _MISSING_WORDS))
-        return f"coalesce(lower(trim({self.text})) IN ({words}), true)"
+        trimmed = f"if({self.is_bare}, {self.text}, trim({self.text}))"
+        return f"coalesce(lower({trimmed}) IN ({words}), true)"
 
 
 @dataclass(frozen=True)
@@ -46,7 +54,8 @@ class Table:
     def text(self, name: str) -> str:
         """SQL for a column as text. In CSV, padding and the form of accents mean nothing."""
         column = self.columns[name]
-        return f"nullif(nfc_normalize(trim({column.sql})), '')" if self.separator else column.text
+        tidy = f"if({column.is_bare}, {column.sql}, nfc_normalize(trim({column.sql})))"
+        return f"nullif({tidy}, '')" if self.separator else column.text
 
     def original(self) -> str:
         """SQL for a row's cells as a JSON object."""
