@@ -14,7 +14,6 @@ from streamconf.errors import SettingsError
 Record: TypeAlias = Any
 """One element of a structured array. Kernels read and write its fields as attributes."""
 Records: TypeAlias = NDArray[Any]
-Floats: TypeAlias = NDArray[np.float64]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,7 +32,11 @@ _SOURCES_DIGEST = _kernel_sources_digest()
 
 def kernel(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    compile_ = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)
+    # A call copies each tuple of arrays word by word, which can cost more than the kernel does.
+    takes_tuple = any(hasattr(kind, "_fields") for kind in function.__annotations__.values())
+    compile_ = numba.njit(
+        forceinline=takes_tuple, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
+    )
     return cast(Function, compile_(function))
 
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 import xxhash
 
-from streamconf.compiled import Floats, Records, record_type
+from streamconf.arrays import Floats
+from streamconf.compiled import Records, record_type
 from streamconf.intervals.settings import MAX_MAGNITUDE
 from streamconf.intervals.ticket import FORECAST
 from streamconf.monitor.records import Evidence, Notice

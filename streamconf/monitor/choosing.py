@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from streamconf.compiled import Floats, Records
+from streamconf.arrays import Floats
+from streamconf.compiled import Records
 from streamconf.monitor.contest import Contest
 from streamconf.monitor.keys import WHOLE_STREAM
 from streamconf.monitor.models import NO_MODEL

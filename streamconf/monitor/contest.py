@@ -6,7 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamconf.compiled import Floats, Records
+from streamconf.arrays import Floats
+from streamconf.compiled import Records
 from streamconf.monitor.records import ModelSet
 from streamconf.monitor.settings import MAX_MODELS, MonitorSettings
 from streamconf.selection.rolling import RollingCVC

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamconf.compiled import Floats, Records
+from streamconf.arrays import Floats
+from streamconf.compiled import Records
 from streamconf.errors import InputError
 from streamconf.monitor.batch import SIGNAL
 from streamconf.monitor.records import Evidence

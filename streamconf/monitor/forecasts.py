@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from streamconf.compiled import Floats, Records
+from streamconf.arrays import Floats
+from streamconf.compiled import Records
 from streamconf.monitor.batch import Batch, Status
 from streamconf.monitor.records import Prediction
 from streamconf.monitor.settings import MAX_MODEL_NAME, MAX_MODELS

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamconf.compiled import Floats, specialise
+from streamconf.arrays import Floats
+from streamconf.compiled import specialise
 from streamconf.intervals.ticket import TICKET
 from streamconf.monitor import storage
 from streamconf.monitor.batch import Answers, Batch, Status, digests, empty_answers, empty_batch

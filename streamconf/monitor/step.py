@@ -3,7 +3,8 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from streamconf.compiled import Floats, Record, Records, kernel, long_kernel
+from streamconf.arrays import Floats
+from streamconf.compiled import Record, Records, kernel, long_kernel
 from streamconf.intervals.plan import is_possible, is_usable
 from streamconf.monitor.batch import UNBOUNDED, Answers, Basis, Match, Status
 from streamconf.monitor.calibration import issue_levels, rehearse, teach

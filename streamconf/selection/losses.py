@@ -12,8 +12,7 @@ from contextlib import suppress
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamconf.arrays import Flags as Flags
-from streamconf.arrays import Floats as Floats
+from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.settings import require_range
 

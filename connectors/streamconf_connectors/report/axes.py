@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamconf.compiled import Floats
+from streamconf.arrays import Floats
 
 _MOST_TICKS = 7
 # Each unit of time with its round steps. Days go on until months give enough ticks.

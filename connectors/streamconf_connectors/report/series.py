@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamconf.compiled import Floats
+from streamconf.arrays import Floats
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.replay.episodes import Episode
 from streamconf_connectors.report.axes import Axis

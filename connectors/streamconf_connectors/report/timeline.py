@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamconf.compiled import Floats
+from streamconf.arrays import Floats
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.replay.comparison import Standing
 from streamconf_connectors.replay.job import ReplayJob

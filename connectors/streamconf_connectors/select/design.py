@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError
-from streamconf.selection.losses import Floats
 from streamconf_connectors.hosting.linear import LinearModel, dump_linear
 from streamconf_connectors.select.sample import Categories, Sample, require_size
 

@@ -6,8 +6,8 @@ predict the past from the future.
 
 import numpy as np
 
+from streamconf.arrays import Flags, Floats
 from streamconf.inference.importance import FeatureSummary, feature_summaries
-from streamconf.selection.losses import Flags, Floats
 from streamconf.selection.paths_moments import Moments, Standardised
 from streamconf_connectors.select.design import Design
 from streamconf_connectors.select.job import SelectJob

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError
 from streamconf.inference.importance import FeatureSummary
 from streamconf.monitor.records import Prediction, key_text
-from streamconf.selection.losses import Floats
 from streamconf.times import as_datetime
 from streamconf_connectors.hosting.candidate import digest_of
 from streamconf_connectors.hosting.linear import LinearModel, load_linear

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamconf.arrays import Floats
 from streamconf.errors import InputError
 from streamconf.intervals.settings import MAX_MAGNITUDE
-from streamconf.selection.losses import Floats
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.files.numbers import number_columns
 from streamconf_connectors.files.table import MOST_STRAYS

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from streamconf.arrays import Flags, Floats
 from streamconf.selection.cvc import FEWEST_ROWS, MOST_MODELS_IN_TIME, cvc
 from streamconf.selection.gcv.select import gcv_select
-from streamconf.selection.losses import Flags, Floats
 from streamconf.selection.paths_moments import Moments, Standardised
 from streamconf.selection.result import CVCResult
 from streamconf_connectors.select.design import Design
