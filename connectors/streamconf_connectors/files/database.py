@@ -1,4 +1,4 @@
-"""A private DuckDB database that spills to disk, and the quoting of what goes into its SQL."""
+"""A private DuckDB database that can outgrow memory, and the quoting of what goes into its SQL."""
 
 import glob
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ Database: TypeAlias = duckdb.DuckDBPyConnection
 
 MEMORY_LIMIT = "1GB"
 MAX_THREADS = 4  # each needs its own share of the memory limit
+_SLOW_COMPRESSION = "alp,alprd,dict_fsst,dictionary,fsst,rle,roaring,zstd"
 
 
 @contextmanager
@@ -31,8 +32,19 @@ def open_database(scratch: Path) -> Iterator[Database]:
         database.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
         try:
             yield database
-        except (duckdb.IOException, duckdb.OutOfMemoryException) as error:
+        except (duckdb.OperationalError, duckdb.FatalException) as error:  # such as a full disk
             raise InputError(first_line(error)) from None
+
+
+def keep_tables_on_disk(database: Database, scratch: Path) -> None:
+    """A table in a file is written once. One that spills is written again after every scan."""
+    database.execute(f"""
+        SET fsync_mode = 'NONE';
+        SET disabled_compression_methods = '{_SLOW_COMPRESSION}';
+        PRAGMA disable_checkpoint_on_shutdown;
+        ATTACH {literal(str(scratch / "tables"))} AS tables (RECOVERY_MODE no_wal_writes);
+        USE tables
+    """)
 
 
 def one_row(database: Database, query: str) -> tuple[Any, ...]:

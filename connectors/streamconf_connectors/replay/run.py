@@ -6,7 +6,7 @@ import msgspec
 
 from streamconf.errors import InputError
 from streamconf.monitor.engine import Monitor
-from streamconf_connectors.files.database import one_row, open_database
+from streamconf_connectors.files.database import keep_tables_on_disk, one_row, open_database
 from streamconf_connectors.files.output import staged_outputs
 from streamconf_connectors.files.reader import read_table
 from streamconf_connectors.files.table import Table
@@ -27,6 +27,7 @@ def run_replay(job: ReplayJob, progress: Callable[[str, float], None]) -> Summar
         staged_outputs(job.out, outputs.OUTPUTS, job.file) as scratch,
         open_database(scratch) as database,
     ):
+        keep_tables_on_disk(database, scratch)
         progress("Reading", 0)
         table = read_table(database, job.file, job.columns, scratch, job.encoding)
         create_rows(table, job)
