@@ -79,6 +79,9 @@ def main():
         for client in [options.only] if options.only else CLIENTS:
             command = traffic.serve("--client", client, run=f".{client}")
             results[client] = throughput(traffic, command, f"{client}.intervals")
+        # One name that is not the default puts all fields through the general parser.
+        command = traffic.serve("--client", client, "--time-field", "at", run=".own")
+        results[f"{client}, own field names"] = throughput(traffic, command, "own.intervals")
         if not options.only:
             job = Path(__file__).with_name("quix_job.py")
             command = [options.quix_python, job, address, traffic.name, state]

@@ -121,13 +121,14 @@ def key_text(key: Key) -> str | None:
     """The one spelling of a key. Its fields are joined by `|`, which is escaped inside them."""
     if key is None or isinstance(key, str):
         return key
-    return _join_fields(key) if isinstance(key, tuple | list) else str(key)
+    return _join_fields(key) if isinstance(key, (tuple, list)) else str(key)
 
 
 def _join_fields(fields: Iterable[KeyPart | None]) -> str:
     texts = ["" if field is None else str(field) for field in fields]
-    if len(texts) == 1:
-        return texts[0]
+    plain = KEY_SEPARATOR.join(texts)
+    if len(texts) == 1 or ("\\" not in plain and plain.count(KEY_SEPARATOR) < len(texts)):
+        return plain
     return KEY_SEPARATOR.join(
         text.replace("\\", "\\\\").replace(KEY_SEPARATOR, "\\" + KEY_SEPARATOR) for text in texts
     )

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from streamconf_connectors.kafka.client import Messages, Partition
-from streamconf_connectors.service.decode import parsers
+from streamconf_connectors.service.fields import parsers
 from streamconf_connectors.service.inbox import Feed, merge
 from streamconf_connectors.service.outbox import readable_inputs
 from streamconf_connectors.service.settings import FieldSettings

@@ -20,7 +20,8 @@ from streamconf_connectors.kafka.client import (
     connect,
 )
 from streamconf_connectors.service.config import Config
-from streamconf_connectors.service.decode import Unreadable, decode, parsers
+from streamconf_connectors.service.decode import Unreadable, decode
+from streamconf_connectors.service.fields import parsers
 
 ROLES = ("predictions", "labels")
 

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from streamconf.times import NO_TIME
 from streamconf_connectors.kafka.client import Messages, Partition
-from streamconf_connectors.service.decode import Parser, Unreadable, decode
+from streamconf_connectors.service.decode import Unreadable, decode
+from streamconf_connectors.service.fields import Parser
 
 FULL_RECORDS, FULL_BYTES = 20_000, 16 * 2**20
 MERGED_FEEDS = 2

@@ -13,7 +13,7 @@ from typing import Any
 
 from streamconf_connectors.kafka.client import BrokerError, Cluster, Membership
 from streamconf_connectors.service.config import Config
-from streamconf_connectors.service.decode import parsers
+from streamconf_connectors.service.fields import parsers
 from streamconf_connectors.service.inbox import Delivery, Feed, merge
 from streamconf_connectors.service.intake import Intake
 from streamconf_connectors.service.task import SOURCE_ROLES, Task
