@@ -4,6 +4,7 @@ import difflib
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
+from numbers import Integral
 from typing import Any, TypeVar
 
 import msgspec
@@ -56,6 +57,13 @@ def read_pairs(name: str, texts: Iterable[str]) -> dict[str, str]:
 def require_range(name: str, value: float, least: float, most: float) -> None:
     if not least <= value <= most:
         raise SettingsError(f"{name} must be from {least:,} to {most:,}, not {value:,}")
+
+
+def whole_number(name: str, value: int, least: int, most: int) -> int:
+    if not isinstance(value, Integral):
+        raise SettingsError(f"{name} must be a whole number, not {value!r:.60}")
+    require_range(name, value, least, most)
+    return int(value)
 
 
 def require_choice(name: str, value: object, choices: Sequence[str]) -> None:

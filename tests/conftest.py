@@ -2,16 +2,12 @@
 
 import os
 import shutil
-import sys
 import uuid
-from pathlib import Path
 
 import pytest
 
 from broker import Broker, free_port, java_program
 from conda_forge import UnavailableError
-
-sys.path.append(str(Path(__file__).parent / "service"))  # for the workers' harness
 
 
 @pytest.fixture(scope="session")

@@ -80,4 +80,8 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
 
 
 def require_model_name(name: str) -> None:
-    require_range(f"the length of the model name {name!r:.40}", len(name), 1, MAX_MODEL_NAME)
+    if not 1 <= len(name) <= MAX_MODEL_NAME:
+        raise SettingsError(
+            f"the model name {name[:40]!r} must have 1 to {MAX_MODEL_NAME} characters, "
+            f"not {len(name):,}"
+        )

@@ -18,9 +18,9 @@ from streamconf.selection.losses import (
     handicaps,
     is_complete,
     too_absent,
-    whole_number,
 )
 from streamconf.selection.result import CVCResult
+from streamconf.settings import whole_number
 
 FEWEST_ROWS = 10
 MOST_MODELS, MOST_MODELS_IN_TIME = 2_000, 300

@@ -8,6 +8,7 @@ about the worst that either has suffered.
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -43,16 +44,9 @@ def checked_names(names: Iterable[str], most: int) -> list[str]:
     return [str(name) for name in names]
 
 
-def whole_number(name: str, value: int, least: int, most: int) -> int:
-    if not isinstance(value, int | np.integer):
-        raise SettingsError(f"{name} must be a whole number, not {value!r:.60}")
-    require_range(name, value, least, most)
-    return int(value)
-
-
 def checked_alpha(alpha: float) -> float:
-    if not 1e-6 <= alpha <= 0.5:
-        raise SettingsError(f"alpha must be above 0 and at most 0.5 (0.05 means 5%), not {alpha}")
+    if not (isinstance(alpha, Real) and 1e-6 <= alpha <= 0.5):
+        raise SettingsError(f"alpha must be above 0 and at most 0.5 (0.05 means 5%), not {alpha!r}")
     return float(alpha)
 
 

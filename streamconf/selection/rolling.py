@@ -17,8 +17,8 @@ from streamconf.selection.losses import (
     checked_alpha,
     checked_names,
     too_absent,
-    whole_number,
 )
+from streamconf.settings import whole_number
 
 MOST_MODELS = 200
 SMALLEST_WINDOW, LARGEST_WINDOW = 20, 1_000_000

@@ -11,7 +11,7 @@ from sklearn.utils import _safe_indexing
 
 from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError
-from streamconf.selection.losses import whole_number
+from streamconf.settings import whole_number
 from streamconf.sklearn.inputs import group_numbers, one_per_row
 from streamconf.times import epoch_millis
 

@@ -17,8 +17,7 @@ from streamconf.inference.full.sets import Trial, whole_line
 from streamconf.inference.full.smoother import Smoother
 from streamconf.inference.ranks import conformal_rank
 from streamconf.intervals.settings import DEFAULT_LEVEL, checked_level
-from streamconf.selection.losses import whole_number
-from streamconf.settings import require_choice
+from streamconf.settings import require_choice, whole_number
 from streamconf.sklearn.full_inputs import checked_labels, checked_new_rows
 from streamconf.sklearn.full_refits import Score, Search, table_copy
 from streamconf.sklearn.full_routes import Direct, exact_route, require_room

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, colum
 from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError
 from streamconf.intervals.settings import MAX_MAGNITUDE
-from streamconf.selection.losses import whole_number
+from streamconf.settings import whole_number
 
 
 def checked_target(X: Any, y: Any) -> Floats:

@@ -10,9 +10,8 @@ from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection import paths
 from streamconf.selection.cvc import MOST_MODELS
-from streamconf.selection.losses import whole_number
 from streamconf.selection.paths_moments import SharedMoments, Standardised
-from streamconf.settings import require_choice
+from streamconf.settings import require_choice, whole_number
 from streamconf.sklearn.selector import Loss, Selector, require_room
 
 MOST_COLUMNS = 5_000  # a Gram matrix of 200 MB

@@ -11,8 +11,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection.cvc import FEWEST_ROWS, MOST_MODELS, MOST_MODELS_IN_TIME, cvc
-from streamconf.selection.losses import LARGEST_LOSS, checked_alpha, whole_number
-from streamconf.settings import require_choice
+from streamconf.selection.losses import LARGEST_LOSS, checked_alpha
+from streamconf.settings import require_choice, whole_number
 from streamconf.sklearn.folds import Folds, make_folds
 from streamconf.sklearn.inputs import checked_seed, checked_target
 

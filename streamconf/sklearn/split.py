@@ -21,7 +21,7 @@ from streamconf.intervals.settings import (
     checked_level,
     exact_level,
 )
-from streamconf.selection.losses import whole_number
+from streamconf.settings import whole_number
 from streamconf.sklearn.inputs import checked_rows, checked_seed
 from streamconf.sklearn.regressors import Wrapper, predict, require_regressor, require_trainable
 from streamconf.sklearn.split_fit import ScaledFit, fit_scaled, scale_prefit

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from streamconf.errors import InputError, SettingsError
-from streamconf.monitor.settings import MAX_MODEL_NAME, MAX_MODELS, MonitorSettings
+from streamconf.monitor.settings import MAX_MODELS, MonitorSettings, require_model_name
 from streamconf.settings import duration_millis
 from streamconf_connectors.files.numbers import DECIMAL_MARKS
 
@@ -52,10 +52,7 @@ class ReplayJob:
         if not 1 <= len(self.predictions) <= MAX_MODELS:
             raise SettingsError(f"give --prediction from 1 to {MAX_MODELS} times")
         for name in self.predictions:
-            if not 1 <= len(name) <= MAX_MODEL_NAME:
-                raise SettingsError(
-                    f"--prediction {name!r:.60} must have 1 to {MAX_MODEL_NAME} characters"
-                )
+            require_model_name(name)
             if self.predictions.count(name) > 1:
                 raise SettingsError(f"--prediction {name!r} is given twice")
         named = [("--complexity", name) for name in self.settings.complexity]

@@ -22,8 +22,7 @@ from streamconf.selection.gcv.inputs import (
 )
 from streamconf.selection.gcv.reduction import reduce_rows
 from streamconf.selection.gcv.result import GCVResult, PathStep
-from streamconf.selection.losses import whole_number
-from streamconf.settings import require_choice
+from streamconf.settings import require_choice, whole_number
 
 SEARCHES = ("greedy", "forward", "exact")
 MOST_DIMENSIONS = 5_000
