@@ -3,7 +3,7 @@
 Usage: OMP_NUM_THREADS=1 python benchmarks/gcv.py
 """
 
-import runpy
+import sys
 import time
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,9 @@ import numpy as np
 from streamconf import gcv_select
 from timing import best_times
 
-leeb = runpy.run_path(str(Path(__file__).parents[1] / "examples" / "leeb.py"))
+sys.path.append(str(Path(__file__).parents[1] / "examples"))
+import leeb
+
 ROWS, BLOCKS, BLOCK_SIZE = 1300, 20, 50
 GROUPS = np.arange(BLOCKS).repeat(BLOCK_SIZE)
 
@@ -42,14 +44,14 @@ def timed(work):
 
 def searches():
     rng = np.random.default_rng(0)
-    thetas = {name: leeb["coefficients"](name, BLOCK_SIZE, rng) for name in ("sparse", "spread")}
+    thetas = {name: leeb.coefficients(name, BLOCK_SIZE, rng) for name in ("sparse", "spread")}
     thetas["pure noise"] = np.zeros(len(GROUPS))
     print(
         "| Scenario | Refitting | Greedy | Times faster | Exact | Over refitting | rho2 of each |"
     )
     print("| --- | --- | --- | --- | --- | --- | --- |")
     for scenario, theta in thetas.items():
-        X, y = leeb["sample"](theta, ROWS, rng)
+        X, y = leeb.sample(theta, ROWS, rng)
         select = partial(gcv_select, X, y, GROUPS)
         (risk, blocks), slow = timed(partial(greedy_by_refitting, X, y))
         fast = best_times({"greedy": lambda select=select: select})["greedy"]
