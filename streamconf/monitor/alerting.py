@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from streamconf.alerts.coverage import coverage_plan
-from streamconf.compiled import Record, Records, grown, resized, specialise
+from streamconf.compiled import Record, Records, resized, specialise
 from streamconf.monitor.batch import OUTCOME
 from streamconf.monitor.keys import WHOLE_STREAM
 from streamconf.monitor.names import KeyNames
@@ -50,11 +50,12 @@ class Alerting:
         )
         head["deadline"], head["partitions"] = settings.label_deadline_millis, settings.partitions
 
-    def watch(self, outcomes: Records, names: KeyNames) -> Iterator[tuple[int, Alert]]:
+    def watch(
+        self, outcomes: Records, names: KeyNames, key_slots: int
+    ) -> Iterator[tuple[int, Alert]]:
         """The alerts that a batch causes, each with its row."""
-        highest = names.highest_slot
-        if highest >= len(self._watches.rows):
-            self._watches = self._watches._replace(rows=resized(self._watches.rows, grown(highest)))
+        if key_slots > len(self._watches.rows):
+            self._watches = self._watches._replace(rows=resized(self._watches.rows, key_slots))
         row = 0
         while (row := self._watch_events(self._watches, outcomes, row)) < len(outcomes):
             outcome = outcomes[row]

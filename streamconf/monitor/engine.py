@@ -86,7 +86,8 @@ class Monitor:
         """`process` on columns, for connectors that have no use for an object per event."""
         answers, changes, evidence = self._runner.run(batch)
         names = KeyNames(self._key_names, batch, answers.events)
-        notices: list[tuple[int, Notice]] = list(self._alerting.watch(answers.events, names))
+        alerts = self._alerting.watch(answers.events, names, len(self._runner.state.keys.rows))
+        notices: list[tuple[int, Notice]] = list(alerts)
         for row, slot, change in changes:
             change.time = as_datetime(int(answers.events["signal"]["time"][row]))
             change.key = names.before(row + 1, slot)

@@ -21,11 +21,6 @@ class KeyNames:
                 self._replaced.setdefault(slot, []).append((row, held[slot]))
             held[slot] = name
 
-    @property
-    def highest_slot(self) -> int:
-        """Slots are given out from 1, and a freed one is filled at once."""
-        return len(self._held)
-
     def before(self, row: int, slot: int) -> str | None:
         """The slot's key just before this row."""
         former = (name for end, name in self._replaced.get(slot, ()) if end >= row)
