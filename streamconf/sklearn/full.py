@@ -128,7 +128,7 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
             for row, line in enumerate(labels)
         )
         rivals = np.reshape(self._ask(X, questions), labels.shape)
-        return (rivals + 1.0) / (len(self._search.y) + 1)
+        return np.asarray((rivals + 1) / (len(self._search.y) + 1), float)
 
     def _route(self, fitted: Any, X: Any, y: Floats) -> Any:
         if self.method == "search":
