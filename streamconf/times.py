@@ -10,9 +10,9 @@ Time: TypeAlias = Any
 
 NO_TIME = -(2**62)
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-MILLISECOND = timedelta(milliseconds=1)
-EARLIEST_TIME = (datetime.min.replace(tzinfo=UTC) - EPOCH) // MILLISECOND
-LATEST_TIME = (datetime.max.replace(tzinfo=UTC) - EPOCH) // MILLISECOND
+_MILLISECOND = timedelta(milliseconds=1)
+EARLIEST_TIME = (datetime.min.replace(tzinfo=UTC) - EPOCH) // _MILLISECOND
+LATEST_TIME = (datetime.max.replace(tzinfo=UTC) - EPOCH) // _MILLISECOND
 
 
 def epoch_millis(time: Time) -> int:
@@ -23,7 +23,7 @@ def epoch_millis(time: Time) -> int:
         moment = datetime.fromisoformat(time) if isinstance(time, str) else time
         if isinstance(moment, datetime):
             aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
-            moment = (aware - EPOCH) // MILLISECOND
+            moment = (aware - EPOCH) // _MILLISECOND
         if EARLIEST_TIME <= moment <= LATEST_TIME and not isinstance(moment, bool):
             return int(moment)
     except (TypeError, ValueError):
@@ -34,4 +34,4 @@ def epoch_millis(time: Time) -> int:
 
 
 def as_datetime(millis: int) -> datetime | None:
-    return EPOCH + millis * MILLISECOND if EARLIEST_TIME <= millis <= LATEST_TIME else None
+    return EPOCH + millis * _MILLISECOND if EARLIEST_TIME <= millis <= LATEST_TIME else None

@@ -27,7 +27,7 @@ from streamconf.monitor.records import (
     key_text,
 )
 from streamconf.monitor.settings import MAX_ID_LENGTH, MAX_MODELS
-from streamconf.times import EPOCH, MILLISECOND, NO_TIME, epoch_millis
+from streamconf.times import NO_TIME, as_datetime, epoch_millis
 
 
 def to_batches(records: Sequence[Input]) -> Iterator[tuple[Sequence[Input], Batch]]:
@@ -109,7 +109,7 @@ def _answers(
         else IntervalRecord(
             records[row].id,
             batch.keys[key],
-            None if time == NO_TIME else EPOCH + MILLISECOND * time,
+            as_datetime(time),
             batch.models[model],
             prediction,
             lower,
