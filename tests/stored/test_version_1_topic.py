@@ -1,0 +1,76 @@
+"""A worker takes over the state topic that commit b64fc47 left in the middle of a snapshot."""
+
+import json
+import os
+from base64 import b64decode
+
+import pytest
+
+from harness import Service, eventually
+from stored_streams import HERE, SERVICE, SERVICE_SETTINGS, SIGNING_KEY, assert_near, open_archive
+
+FILES, SAID = open_archive("state_topic")
+TOPICS = json.loads(FILES["topics.json"])
+
+
+@pytest.fixture
+def stored(broker, client, tmp_path):
+    """The state names its topics, so they have the names that they had."""
+    service = Service(broker, SERVICE, tmp_path, client)
+
+    def names():
+        return [name for name in service.admin.list_topics() if name.startswith(f"{SERVICE}.")]
+
+    service.create(roles=TOPICS, **{"retention.ms": "-1"})
+    for role, messages in TOPICS.items():
+        keys = iter(key and key.encode() for key, _ in messages)
+        values = (b64decode(value) for _, value in messages)
+        service.send(role, values, key=lambda _, keys=keys: next(keys))
+    yield service
+    for worker in service.workers:
+        worker.process.kill()
+    service.admin.delete_topics(names())
+    eventually(lambda: not names())
+    service.close()
+
+
+def start(service, folder):
+    arguments = []
+    for name in ("linear", "learner"):
+        (folder / name).write_bytes(FILES[name])
+        arguments += ["--model", f"{name}={folder / name}"]
+    variables = {f"STREAMCONF_{name.upper()}": str(each) for name, each in SERVICE_SETTINGS.items()}
+    path = os.pathsep.join(filter(None, [str(HERE), os.environ.get("PYTHONPATH")]))
+    return service.start(
+        *arguments, **variables, STREAMCONF_SIGNING_KEY=SIGNING_KEY, PYTHONPATH=path
+    )
+
+
+def assert_same_figures(worker, expected):
+    for tally in expected["tallies"]:
+        level = {"level": str(tally["confidence_level"])}
+        worker.wait_for("labels_total", tally["labels"], **level)
+        assert worker.total("predictions_total", **level) == tally["predictions"]
+        assert worker.total("misses_total", side="below", **level) == tally["missed_below"]
+        assert worker.total("misses_total", side="above", **level) == tally["missed_above"]
+        for metric, name in (("width", "width_sum"), ("score", "score_sum")):
+            total = worker.total(f"interval_{metric}_total", **level)
+            assert total == pytest.approx(tally[name], rel=1e-12)
+    assert worker.total("waiting_predictions") == expected["counts"]["waiting_predictions"]
+    assert worker.total("model_champion", model=expected["model_set"]["champion"]) == 1
+    for reason in ("malformed", "repeated_prediction"):
+        assert worker.total("rejected_total", reason=reason) == 1
+
+
+def test_a_worker_carries_on(stored, tmp_path):
+    worker = start(stored, tmp_path)
+    assert_same_figures(worker, SAID["stored"])
+    stored.send("labels", SAID["labels"])
+    assert_same_figures(worker, SAID["after_labels"])
+    stored.send("predictions", SAID["probes"])
+    worker.wait_for("waiting_predictions", len(SAID["probes"]))
+    new = stored.read("intervals")[len(TOPICS["intervals"]) :]
+    for answer, expected in zip(new, SAID["first"], strict=True):
+        for name in ("id", "model", "prediction", "basis"):
+            assert answer[name] == expected[name]
+        assert_near(answer["lower"], answer["upper"], (expected["lower"], expected["upper"]))
