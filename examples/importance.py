@@ -14,8 +14,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer
 
 from streamconf.extras import needs_extra
-from streamconf.selection.paths import stepwise
-from streamconf.selection.paths_moments import Moments, Standardised
+from streamconf.selection.paths import Moments, Standardised, stepwise
 from streamconf.sklearn import loco
 
 with needs_extra("examples"):

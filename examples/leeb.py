@@ -9,7 +9,7 @@ from command_line import read_options
 
 from streamconf import gcv_select
 from streamconf.extras import needs_extra
-from streamconf.selection.gcv.criteria import factors
+from streamconf.selection.gcv.select import factors
 
 with needs_extra("examples"):
     from matplotlib.figure import Figure

@@ -1,14 +1,24 @@
-"""What leaving out each feature showed."""
+"""LOCO: how much worse a prediction is without a feature, for one row and on average.
 
-from collections.abc import Iterable
+`full` has a prediction for each row, and `reduced` a column of them for each feature left out.
+"""
+
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
+from scipy import special
 
-from streamconf.arrays import Floats
-from streamconf.errors import SettingsError
-from streamconf.inference import importance_plots
+from streamconf.arrays import Floats, Rows
+from streamconf.errors import InputError, SettingsError
+from streamconf.extras import needs_extra
+
+FEWEST_UNITS = 10
+"""With fewer rows, or groups of rows, the normal approximation to a mean is a guess."""
+_ROUNDING = 1e-12
+_ABOVE_ZERO, _OTHER = "#1f5fa8", "#a9b1ba"
 
 
 class FeatureSummary(NamedTuple):
@@ -69,7 +79,7 @@ class Importance:
     def plot(self, axes: Any = None, most: int = 30) -> Any:
         """The summary of the `most` features with the largest estimates. Returns the axes."""
         ranked = sorted(self.summary, key=lambda each: -each.estimate)[:most]
-        return importance_plots.plot_summary(ranked, self.statistic, self.confidence_level, axes)
+        return plot_summary(ranked, self.statistic, self.confidence_level, axes)
 
     def plot_rows(self, feature: Any, against: ArrayLike | None = None, axes: Any = None) -> Any:
         """One feature's interval in each row, by a value of the row such as the feature's own."""
@@ -77,4 +87,108 @@ class Importance:
             raise SettingsError(f"there is no feature {feature!r} among {self.features!r:.200}")
         column = self.features.index(feature)
         lower, upper = self.lower[:, column], self.upper[:, column]
-        return importance_plots.plot_rows(str(feature), lower, upper, against, axes)
+        return plot_rows(str(feature), lower, upper, against, axes)
+
+
+def excess_errors(actuals: Floats, full: Floats, reduced: Floats) -> Floats:
+    """|y - reduced| - |y - full|. An infinite y gives the limit.
+
+    >>> excess_errors(np.array([0.5, np.inf]), np.zeros(2), np.full((2, 1), 3.0)).tolist()
+    [[2.0], [-3.0]]
+    """
+    gaps = reduced - full[:, None]
+    # A redundant feature changes the last digits only, and that must not count as evidence.
+    gaps[np.abs(gaps) <= _ROUNDING * np.abs(full)[:, None]] = 0
+    # The excess is constant beyond the two predictions.
+    errors = np.clip((actuals - full)[:, None], np.minimum(gaps, 0), np.maximum(gaps, 0))
+    excess: Floats = np.abs(errors - gaps) - np.abs(errors)
+    return excess
+
+
+def excess_bounds(
+    lower: Floats, upper: Floats, full: Floats, reduced: Floats
+) -> tuple[Floats, Floats]:
+    """The excess is monotone in y, so the ends of y's interval give its range."""
+    ends = excess_errors(lower, full, reduced), excess_errors(upper, full, reduced)
+    return np.minimum(*ends), np.maximum(*ends)
+
+
+def mean_interval(values: Floats, alpha: float, units: Rows) -> Floats:
+    """Estimates, lower bounds and upper bounds, by Student's t. Only units need be independent."""
+    means, (_, unit) = values.mean(0), np.unique(units, return_inverse=True)
+    count, reach = int(unit.max()) + 1, np.inf
+    if count >= FEWEST_UNITS:
+        sums = np.zeros((count, values.shape[1]))
+        np.add.at(sums, unit, values - means)
+        errors = np.sqrt((sums**2).sum(0) * count / (count - 1)) / len(values)
+        reach = -special.stdtrit(count - 1, alpha / 2) * errors
+    return np.array([means, means - reach, means + reach])
+
+
+def median_interval(values: Floats, alpha: float) -> Floats:
+    """The same from the sign test, which is exact for independent rows of any distribution."""
+    from scipy import stats  # slow to import
+
+    count, unbounded = len(values), np.full(values.shape[1], np.inf)
+    rank = int(np.searchsorted(stats.binom.cdf(np.arange(count), count, 0.5), alpha / 2, "right"))
+    ordered = np.vstack([-unbounded, np.sort(values, axis=0), unbounded])
+    return np.array([np.median(values, axis=0), ordered[rank], ordered[-1 - rank]])
+
+
+def summarise(
+    excess: Floats, parts: tuple[Rows, ...], units: Rows, statistic: str, level: float
+) -> Floats:
+    """Estimates, lower bounds and upper bounds that hold for all features together.
+
+    Each part was judged by fits to other rows. Those may be another part's, so the parts depend
+    on each other, and pooling them would be too narrow. If each part's interval holds, their
+    average holds for the average, so alpha is shared among parts as it is among features.
+    """
+    alpha = (1 - level) / (len(parts) * excess.shape[1])
+    intervals = [
+        mean_interval(excess[rows], alpha, units[rows])
+        if statistic == "mean"
+        else median_interval(excess[rows], alpha)
+        for rows in parts
+    ]
+    averaged: Floats = np.mean(intervals, axis=0)
+    return averaged
+
+
+def plot_summary(
+    summary: Sequence[tuple[Any, float, float, float, bool]],
+    statistic: str,
+    level: float,
+    axes: Any,
+) -> Any:
+    axes = axes or _new_axes(1.5 + 0.22 * len(summary))
+    for place, (_, estimate, lower, upper, important) in enumerate(summary):
+        colour = _ABOVE_ZERO if important else _OTHER
+        if np.isfinite(upper - lower):
+            axes.hlines(place, lower, upper, colour)
+        else:
+            axes.axhline(place, color=colour, linestyle=":")
+        axes.plot(estimate, place, "o", color=colour, markersize=4)
+    axes.axvline(0, color="black", linewidth=0.6)
+    axes.set_yticks(range(len(summary)), [str(each[0]) for each in summary], parse_math=False)
+    axes.set_ylim(len(summary) - 0.5, -0.5)
+    axes.set_xlabel(f"{statistic} excess error (joint {100 * level:g}%)")
+    return axes
+
+
+def plot_rows(name: str, lower: Floats, upper: Floats, against: ArrayLike | None, axes: Any) -> Any:
+    places = np.arange(len(lower)) if against is None else np.asarray(against)
+    if places.shape != lower.shape:
+        raise InputError(f"against needs a value for each of {len(lower)} rows, not {places.shape}")
+    axes = axes or _new_axes(4)
+    axes.vlines(places, lower, upper, np.where(lower > 0, _ABOVE_ZERO, _OTHER), linewidth=0.7)
+    axes.axhline(0, color="black", linewidth=0.6)
+    axes.set_title(f"without {name}", parse_math=False)
+    axes.set_ylabel("excess error")
+    return axes
+
+
+def _new_axes(height: float) -> Any:
+    with needs_extra("examples"):
+        from matplotlib import pyplot
+    return pyplot.subplots(figsize=(6, height), layout="constrained")[1]

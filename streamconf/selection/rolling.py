@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection import series
-from streamconf.selection.announced import announced_set
-from streamconf.selection.blocks import Blocks
+from streamconf.selection.blocks import Blocks, announced_set
 from streamconf.selection.losses import (
     MOST_MISSING,
     as_numbers,

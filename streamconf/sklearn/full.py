@@ -9,20 +9,25 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from streamconf.arrays import Floats
-from streamconf.errors import SettingsError
+from streamconf.errors import InputError, SettingsError
 from streamconf.inference.full.sets import Trial, whole_line
 from streamconf.inference.full.smoother import Smoother
 from streamconf.inference.ranks import conformal_rank
-from streamconf.intervals.settings import DEFAULT_LEVEL, checked_level
+from streamconf.intervals.settings import DEFAULT_LEVEL, MAX_MAGNITUDE, checked_level
 from streamconf.settings import require_choice, whole_number
-from streamconf.sklearn.full_inputs import checked_labels, checked_new_rows
+from streamconf.sklearn.base import (
+    Wrapper,
+    checked_rows,
+    checked_seed,
+    fit_copy,
+    predict,
+    require_trainable,
+)
 from streamconf.sklearn.full_refits import Score, Search, table_copy
 from streamconf.sklearn.full_routes import Direct, exact_route, require_room
-from streamconf.sklearn.inputs import checked_rows, checked_seed
-from streamconf.sklearn.regressors import Wrapper, fit_copy, predict, require_trainable
 
 
 class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
@@ -177,3 +182,45 @@ def _answer(exact: Any, search: Search, X: Any, at: int, question: Callable[[Tri
         except ArithmeticError as error:
             warnings.warn(f"Row {at} is searched with refits, since {error}.", stacklevel=2)
     return question(search.trial(row))
+
+
+def checked_new_rows(fitted: Any, X: Any, training: Any, needs_numbers: bool) -> Any:
+    """A closed form `needs_numbers`. Otherwise the user's estimator judges the values."""
+    try:
+        return _as_numbers(fitted, X) if needs_numbers else _like_training(fitted, X, training)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"X cannot be used: {error}") from None
+
+
+def checked_labels(y: Any, rows: int) -> Floats:
+    try:
+        labels = np.asarray(y, np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"y must hold numbers: {error}") from None
+    if labels.ndim not in (1, 2) or len(labels) != rows:
+        raise InputError(f"y needs a label or a line of labels for each of {rows} rows")
+    if not (np.abs(labels) <= MAX_MAGNITUDE).all():
+        raise InputError(f"y holds NaN, inf or a value beyond {MAX_MAGNITUDE:g}")
+    return labels
+
+
+def _like_training(fitted: Any, X: Any, training: Any) -> Any:
+    validate_data(fitted, X, reset=False, skip_check_array=True)
+    X = table_copy(X)
+    if not X.ndim or X.shape[1:] != training.shape[1:]:
+        raise ValueError(f"it must be rows like those of fit, not of shape {X.shape}")
+    return X
+
+
+def _as_numbers(fitted: Any, X: Any) -> Any:
+    if not _is_plain(fitted, X):  # scikit-learn's checks cost more than a ridge interval
+        X = validate_data(fitted, X, reset=False, dtype=np.float64)
+    if not np.abs(X).max() <= MAX_MAGNITUDE:
+        raise ValueError(f"it holds NaN, inf or a value beyond {MAX_MAGNITUDE:g}")
+    return X
+
+
+def _is_plain(fitted: Any, X: Any) -> bool:
+    is_array = type(X) is np.ndarray and X.dtype == np.float64 and X.size > 0
+    is_named = hasattr(fitted, "feature_names_in_")
+    return is_array and X.shape[1:] == (fitted.n_features_in_,) and not is_named

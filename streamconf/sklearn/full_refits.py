@@ -9,10 +9,8 @@ from scipy import sparse
 
 from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
-from streamconf.inference.full.search import SearchTrial
-from streamconf.inference.full.sets import count_rivals, rounding_slack
-from streamconf.sklearn.inputs import as_array
-from streamconf.sklearn.regressors import fit_copy, predict
+from streamconf.inference.full.sets import SearchTrial, count_rivals, rounding_slack
+from streamconf.sklearn.base import as_array, fit_copy, predict
 
 Score: TypeAlias = Callable[[Any, Any, Floats], ArrayLike]
 """From the refitted estimator and its n + 1 rows, a score for each. Higher is stranger."""

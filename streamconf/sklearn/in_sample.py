@@ -9,11 +9,15 @@ from sklearn.utils import _safe_indexing
 
 from streamconf.arrays import Rows
 from streamconf.errors import InputError, SettingsError
-from streamconf.inference.in_sample import radii_from_others, split_in_halves
-from streamconf.inference.ranks import bounds_around
+from streamconf.inference.ranks import bounds_around, radii_from_others, split_in_halves
 from streamconf.intervals.settings import DEFAULT_LEVEL, checked_level
-from streamconf.sklearn.inputs import checked_rows, checked_seed, group_numbers
-from streamconf.sklearn.regressors import Wrapper, require_trainable
+from streamconf.sklearn.base import (
+    Wrapper,
+    checked_rows,
+    checked_seed,
+    group_numbers,
+    require_trainable,
+)
 from streamconf.sklearn.split_fit import fit_scaled
 
 

@@ -1,24 +1,32 @@
 """`loco`: variable importance by leaving one covariate out."""
 
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping
+from numbers import Integral
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.compose import ColumnTransformer
 from sklearn.utils import _safe_indexing
 from sklearn.utils.parallel import Parallel, delayed
 
 from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError, SettingsError
-from streamconf.inference.importance import Importance, feature_summaries
-from streamconf.inference.loco import excess_bounds, excess_errors, summarise
+from streamconf.inference.importance import (
+    Importance,
+    excess_bounds,
+    excess_errors,
+    feature_summaries,
+    summarise,
+)
 from streamconf.intervals.settings import DEFAULT_LEVEL
 from streamconf.settings import require_choice
-from streamconf.sklearn import loco_columns
+from streamconf.sklearn.base import as_array, checked_rows, fit_copy, predict, require_trainable
 from streamconf.sklearn.in_sample import InSampleConformal
-from streamconf.sklearn.inputs import checked_rows
-from streamconf.sklearn.regressors import fit_copy, predict, require_trainable
 
 MOST_CELLS = 20_000_000  # 160 MB for each array of the result
+Groups: TypeAlias = Mapping[Any, Any] | Iterable[Hashable] | None
 
 
 def loco(
@@ -28,7 +36,7 @@ def loco(
     confidence_level: float = DEFAULT_LEVEL,
     seed: int = 0,
     *,
-    groups: loco_columns.Groups = None,
+    groups: Groups = None,
     row_groups: ArrayLike | None = None,
     statistic: str = "mean",
     scale_estimator: Any = None,
@@ -60,9 +68,9 @@ def loco(
     require_choice("statistic", statistic, ("mean", "median"))
     if statistic == "median" and row_groups is not None:
         raise SettingsError("the median's interval needs independent rows: use the mean")
-    keep = loco_columns.keeps_columns(estimator, removal)
-    X, target = checked_rows(loco_columns.as_table(X), y, 2)
-    features = loco_columns.column_groups(X, groups)
+    keep = keeps_columns(estimator, removal)
+    X, target = checked_rows(as_table(X), y, 2)
+    features = column_groups(X, groups)
     if (cells := len(target) * len(features)) > MOST_CELLS:
         raise InputError(
             f"rows times features is {cells:,}, over {MOST_CELLS:,}: sample rows or group columns"
@@ -104,9 +112,9 @@ def _predict_without(
             predictions[rows] = y[train].mean()
             continue
         if keep:
-            rest = loco_columns.made_constant(X, places, loco_columns.fullest_row(X, places, train))
+            rest = made_constant(X, places, fullest_row(X, places, train))
         else:
-            rest = loco_columns.dropped(X, places)
+            rest = dropped(X, places)
         try:
             model = fit_copy(estimator, _safe_indexing(rest, train), y[train], seed)
             predictions[rows] = predict(model, _safe_indexing(rest, rows))
@@ -114,3 +122,86 @@ def _predict_without(
             hint = "" if keep else ' If the estimator needs every column, give removal="constant".'
             raise InputError(f"without {name!r}: {error}{hint}") from error
     return predictions
+
+
+def as_table(X: Any) -> Any:
+    """Frames keep their names and types, and the estimator judges the values."""
+    if not hasattr(X, "shape"):
+        X = as_array(X)
+    if len(X.shape) != 2 or not X.shape[1]:
+        raise InputError(f"X must have rows and columns, not the shape {X.shape}")
+    return X
+
+
+def column_groups(X: Any, groups: Groups) -> dict[Any, list[int]]:
+    """Each feature's name, and the places of its columns."""
+    headings = list(getattr(X, "columns", range(X.shape[1])))
+    if isinstance(groups, Mapping):
+        if not groups:
+            raise SettingsError("groups is empty")
+        return {name: _places(name, columns, headings) for name, columns in groups.items()}
+    if isinstance(groups, str | set | frozenset) or not (groups is None or np.iterable(groups)):
+        raise SettingsError("groups must be a label for each column, or a dict of lists of columns")
+    labels = headings if groups is None else list(groups)
+    if len(labels) != len(headings) or not all(isinstance(each, Hashable) for each in labels):
+        raise SettingsError(f"groups needs one label for each of {len(headings):,} columns")
+    found: dict[Any, list[int]] = {}
+    for place, label in enumerate(labels):
+        found.setdefault(label.item() if isinstance(label, np.generic) else label, []).append(place)
+    return found
+
+
+def keeps_columns(estimator: Any, removal: str) -> bool:
+    """A `ColumnTransformer` would miss a dropped column, or silently take its neighbour."""
+    require_choice("removal", removal, ("auto", "drop", "constant"))
+    if removal != "auto":
+        return removal == "constant"
+    return any(isinstance(part, ColumnTransformer) for part in estimator.get_params().values())
+
+
+def dropped(X: Any, places: list[int]) -> Any:
+    return _safe_indexing(X, np.delete(np.arange(X.shape[1]), places), axis=1)
+
+
+def made_constant(X: Any, places: list[int], row: int) -> Any:
+    """The columns take that row's values, which suit their types and any transformer."""
+    same = np.full(X.shape[0], row)
+    if sparse.issparse(X):
+        mask = np.isin(np.arange(X.shape[1]), places)
+        return (X.multiply(~mask) + X[same].multiply(mask)).tocsr()
+    if hasattr(X, "iloc"):
+        X = X.copy()
+        for place in places:
+            X.isetitem(place, X.iloc[same, place].array)
+        return X
+    if not isinstance(X, np.ndarray):
+        raise InputError("to hold columns constant, X must be an array or a pandas frame")
+    X = X.copy()
+    X[:, places] = X[row, places]
+    return X
+
+
+def fullest_row(X: Any, places: list[int], rows: Any) -> int:
+    """Of `rows`, the one that lacks the fewest of these values: imputers drop empty columns."""
+    if sparse.issparse(X):
+        return int(rows[0])
+    part = _safe_indexing(_safe_indexing(X, places, axis=1), rows)
+    missing = part.isna() if hasattr(part, "isna") else np.asarray(part) != np.asarray(part)
+    return int(rows[np.asarray(missing).sum(1).argmin()])
+
+
+def _places(name: Any, columns: Any, headings: list[Any]) -> list[int]:
+    listed = [columns] if isinstance(columns, str) or not np.iterable(columns) else list(columns)
+    if not listed:
+        raise SettingsError(f"group {name!r} has no columns")
+    places = set()
+    for column in listed:
+        if isinstance(column, bool | np.bool_):
+            raise SettingsError(f"group {name!r} must list its columns, not be a mask")
+        if column in headings:
+            places.add(headings.index(column))
+        elif isinstance(column, Integral) and 0 <= int(column) < len(headings):
+            places.add(int(column))
+        else:
+            raise SettingsError(f"group {name!r} names {column!r}, which is not a column of X")
+    return sorted(places)

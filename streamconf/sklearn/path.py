@@ -10,7 +10,7 @@ from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection import paths
 from streamconf.selection.cvc import MOST_MODELS
-from streamconf.selection.paths_moments import SharedMoments, Standardised
+from streamconf.selection.paths import SharedMoments, Standardised
 from streamconf.settings import require_choice, whole_number
 from streamconf.sklearn.selector import Loss, Selector, require_room
 

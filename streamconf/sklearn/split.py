@@ -22,8 +22,14 @@ from streamconf.intervals.settings import (
     exact_level,
 )
 from streamconf.settings import whole_number
-from streamconf.sklearn.inputs import checked_rows, checked_seed
-from streamconf.sklearn.regressors import Wrapper, predict, require_regressor, require_trainable
+from streamconf.sklearn.base import (
+    Wrapper,
+    checked_rows,
+    checked_seed,
+    predict,
+    require_regressor,
+    require_trainable,
+)
 from streamconf.sklearn.split_fit import ScaledFit, fit_scaled, scale_prefit
 
 if TYPE_CHECKING:

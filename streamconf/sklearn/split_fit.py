@@ -9,7 +9,7 @@ from sklearn.utils import _safe_indexing
 
 from streamconf.arrays import Floats
 from streamconf.intervals.settings import MAX_MAGNITUDE
-from streamconf.sklearn.regressors import fit_copy, predict
+from streamconf.sklearn.base import fit_copy, predict
 
 SCALE_FOLDS = 5
 LEAST_SCALE = 0.1

@@ -15,7 +15,7 @@ def accepted(arguments, environment):
     with (
         mock.patch.dict(os.environ, environment, clear=True),
         mock.patch("streamconf_connectors.service.process.run_worker") as worker,
-        mock.patch("streamconf_connectors.select.terminal.select_in_terminal") as job,
+        mock.patch("streamconf_connectors.select.run.select_in_terminal") as job,
     ):
         app(arguments, standalone_mode=False)
     [call] = worker.call_args_list + job.call_args_list

@@ -5,7 +5,7 @@ from sklearn.linear_model import Ridge
 from sklearn.tree import DecisionTreeRegressor
 
 from streamconf import InputError, SettingsError
-from streamconf.inference.in_sample import radii_from_others
+from streamconf.inference.ranks import radii_from_others
 from streamconf.sklearn import InSampleConformal
 
 

@@ -13,8 +13,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 from streamconf import InputError, SettingsError
-from streamconf.inference.in_sample import split_in_halves
-from streamconf.inference.loco import mean_interval, median_interval, summarise
+from streamconf.inference.importance import mean_interval, median_interval, summarise
+from streamconf.inference.ranks import split_in_halves
 from streamconf.sklearn import loco
 
 

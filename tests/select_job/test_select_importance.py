@@ -8,7 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from sales import sales
-from streamconf_connectors.select import importance
+from streamconf_connectors.select import outcome
 
 
 def by_feature(result):
@@ -65,7 +65,7 @@ def test_a_feature_that_stopped_mattering_is_not_important(select):
 
 
 def test_only_the_most_influential_of_many_are_measured(select, monkeypatch):
-    monkeypatch.setattr(importance, "MOST_FEATURES", 1)
+    monkeypatch.setattr(outcome, "MOST_FEATURES", 1)
     result = select(sales(), "--importance")
     assert list(by_feature(result)) == ["price"]
     assert "most influential" in result.printed

@@ -52,7 +52,7 @@ def test_folds_are_centred_one_by_one():
 def test_many_rows_are_summed_in_chunks(monkeypatch):
     losses = correlated(0) + np.linspace(-1, 1, 300)[:, None] * np.arange(6)
     whole = cvc(losses).pvalues
-    monkeypatch.setattr("streamconf.selection.independent._CHUNK_VALUES", 200)
+    monkeypatch.setattr("streamconf.selection.cvc._CHUNK_VALUES", 200)
     assert cvc(losses).pvalues == pytest.approx(whole, abs=2e-4)
 
 

@@ -57,7 +57,7 @@ def select(
     5 done but the metrics were not saved.
     """
     from streamconf_connectors.select.job import SelectJob
-    from streamconf_connectors.select.success import MetricsTarget
+    from streamconf_connectors.select.metrics import MetricsTarget
     from streamconf_connectors.service.config import load_config
 
     uses_kafka = publish or (last is not None and file is None)
@@ -90,6 +90,6 @@ def select(
         config=load_config(settings, config) if uses_kafka else None,
     )
     metrics = MetricsTarget(metrics_file, pushgateway)
-    from streamconf_connectors.select.terminal import select_in_terminal
+    from streamconf_connectors.select.run import select_in_terminal
 
     select_in_terminal(job, metrics)

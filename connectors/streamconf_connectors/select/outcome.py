@@ -9,22 +9,110 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from streamconf.arrays import Floats
+from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError
-from streamconf.inference.importance import FeatureSummary
+from streamconf.inference.importance import (
+    FeatureSummary,
+    excess_errors,
+    feature_summaries,
+    summarise,
+)
 from streamconf.monitor.records import Prediction, key_text
+from streamconf.selection.cvc import FEWEST_ROWS, MOST_MODELS_IN_TIME, cvc
+from streamconf.selection.gcv.select import gcv_select
+from streamconf.selection.paths import Moments, Standardised, lasso, ridge
+from streamconf.selection.result import CVCResult
 from streamconf.times import as_datetime
 from streamconf_connectors.hosting.candidate import digest_of
 from streamconf_connectors.hosting.linear import LinearModel, load_linear
 from streamconf_connectors.select.design import Design, make_design, predict
-from streamconf_connectors.select.importance import measure_importance
 from streamconf_connectors.select.job import SelectJob
 from streamconf_connectors.select.sample import Sample
-from streamconf_connectors.select.search import Choice, choose_by_cvc, choose_by_gcv
 
+_MOST_TESTED = 50  # of a long path, those with the least estimated risk
 MAX_HELD_OUT = 200_000
 _FORMAT, _VERSION = "streamconf-selection", 1
 _TOO_GOOD = 1e-4  # of the target's own spread
+MOST_FEATURES = 50
+_TIME_BLOCKS = 10  # few and long, so that neighbours hardly depend on each other
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Candidates run from simple to complex."""
+
+    names: list[str]
+    supports: Flags
+    """Candidates by terms."""
+    sizes: Floats
+    """Terms besides the intercept; for ridge, degrees of freedom."""
+    risks: Floats
+    """Estimates of the squared error on new rows."""
+    pvalues: Floats
+    """NaN for a candidate that was not tested."""
+    members: list[int]
+    chosen: int
+    intercept: float
+    coefficients: Floats
+    penalty: float = 0.0
+    """That of a lasso or ridge fit. The other searches end in least squares."""
+
+
+def choose_by_cvc(design: Design, fitting: slice, job: SelectJob) -> Choice:
+    from streamconf.sklearn.path import PathCVC  # scikit-learn takes a second to import
+
+    sample = design.sample
+    fit = PathCVC(
+        job.search_name, max_steps=MOST_MODELS_IN_TIME - 1, alpha=job.alpha, seed=job.seed
+    )
+    times = None if sample.times is None else sample.times[fitting]
+    fit.fit(design.matrix(fitting), sample.actuals[fitting], times)
+    return Choice(
+        fit.candidates_,
+        fit.coef_path_ != 0,
+        fit.complexities_,
+        fit.result_.mean_losses,
+        fit.result_.pvalues,
+        fit.result_.members.tolist(),
+        fit.best_index_,
+        fit.intercept_,
+        fit.coef_,
+        float(fit.grid_[fit.best_index_]) if job.search_name in ("lasso", "ridge") else 0.0,
+    )
+
+
+def choose_by_gcv(design: Design, fitting: slice, held_out: slice, job: SelectJob) -> Choice:
+    """GCV has no test of its own. The held-out rows give the set, but not the choice."""
+    matrix, actuals = design.matrix(fitting), design.sample.actuals[fitting]
+    fit = gcv_select(matrix, actuals, design.owners, job.search_name)
+    supports = np.array([step.support for step in fit.path])
+    risks = np.array([step.risk for step in fit.path])
+    chosen = int((supports == fit.support).all(axis=1).argmax())
+    pvalues, members = np.full(len(risks), np.nan), []
+    if len(design.sample.actuals[held_out]) >= FEWEST_ROWS:
+        tested = np.union1d(np.argsort(risks, kind="stable")[:_MOST_TESTED], [chosen])
+        fits = _least_squares(matrix, actuals, supports[tested])
+        result = _test(design, held_out, *fits, job)
+        pvalues[tested], members = result.pvalues, tested[result.members].tolist()
+    sizes = np.array([step.parameters - 1.0 for step in fit.path])
+    names = [f"step={step}" for step in range(len(risks))]
+    return Choice(names, supports, sizes, risks, pvalues, members, chosen, fit.intercept, fit.coef)
+
+
+def _least_squares(matrix: Floats, actuals: Floats, supports: Flags) -> tuple[Floats, Floats]:
+    problem = Standardised(Moments.of(matrix, actuals, np.arange(len(actuals))))
+    coefficients = np.zeros((len(supports), len(problem.gram)))
+    for row, used in zip(coefficients, supports[:, problem.kept], strict=True):
+        gram = problem.gram[np.ix_(used, used)]
+        row[used] = np.linalg.lstsq(gram, problem.correlations[used])[0]
+    return problem.in_input_units(coefficients)
+
+
+def _test(
+    design: Design, rows: slice, coefficients: Floats, intercepts: Floats, job: SelectJob
+) -> CVCResult:
+    errors = design.matrix(rows) @ coefficients.T + intercepts - design.sample.actuals[rows, None]
+    return cvc(errors**2, job.alpha, seed=job.seed, time_ordered=design.sample.times is not None)
 
 
 @dataclass(frozen=True)
@@ -156,3 +244,52 @@ def select_model(sample: Sample, job: SelectJob) -> Outcome:
 
 def _root_mean_square(errors: Floats) -> float:
     return math.sqrt(np.mean(errors**2)) if len(errors) else math.nan
+
+
+def measure_importance(
+    design: Design, choice: Choice, fitted_rows: int, job: SelectJob
+) -> list[FeatureSummary]:
+    """The chosen features, most important first, each left out and judged on the held-out rows.
+
+    Swapping halves, as `loco` does, would judge features on the rows that chose them, and would
+    predict the past from the future.
+    """
+    used = choice.coefficients != 0
+    if not used.any():
+        return []
+    fitting, held_out = slice(fitted_rows), slice(fitted_rows, None)
+    owners, slopes = np.array(design.owners, object)[used], choice.coefficients[used]
+    actuals = design.sample.actuals
+    moments = Moments.of(design.matrix(fitting)[:, used], actuals[fitting], np.arange(fitted_rows))
+    features = _most_influential(owners, slopes, moments)
+    matrix = design.matrix(held_out)[:, used]
+    refits = (_refit(moments, owners != name, choice.penalty, job.search_name) for name in features)
+    reduced = np.column_stack([matrix @ slope + intercept for slope, intercept in refits])
+    excess = excess_errors(actuals[held_out], matrix @ slopes + choice.intercept, reduced)
+
+    rows = np.arange(len(excess))
+    units = rows if design.sample.times is None else rows * _TIME_BLOCKS // len(rows)
+    intervals = summarise(excess, (rows,), units, "mean", 1 - job.alpha)
+    return sorted(feature_summaries(features, intervals), key=lambda each: -each.estimate)
+
+
+def _most_influential(owners: np.ndarray, slopes: Floats, moments: Moments) -> list[str]:
+    """By the variance that each adds to the fit. The held-out rows must have no say in this."""
+
+    def variance(name: str) -> float:
+        own = np.flatnonzero(owners == name)
+        return float(slopes[own] @ moments.products[np.ix_(own, own)] @ slopes[own])
+
+    return sorted(dict.fromkeys(owners), key=variance, reverse=True)[:MOST_FEATURES]
+
+
+def _refit(moments: Moments, kept: Flags, penalty: float, search: str) -> tuple[Floats, float]:
+    """Slopes and intercept, by the chosen model's own kind of fit."""
+    places = np.flatnonzero([*kept, True])  # the target comes last
+    products = moments.products[np.ix_(places, places)]
+    problem = Standardised(Moments(moments.rows, moments.means[places], products))
+    fit = lasso if search == "lasso" else ridge  # with no penalty, least squares
+    found, intercepts = problem.in_input_units(fit(problem, np.array([penalty])))
+    slopes = np.zeros(len(kept))
+    slopes[kept] = found[0]
+    return slopes, float(intercepts[0])

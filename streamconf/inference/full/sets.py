@@ -1,5 +1,7 @@
 """Prediction sets, as arrays with a row (lower, upper) for each closed interval, in order."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
@@ -8,6 +10,8 @@ from streamconf.arrays import Floats
 
 SAME_SLOPE = 1e-9
 """Residuals whose slopes differ by less than this share move in step."""
+_FARTHER = (100, 1e3, 1e4, 1e5, 1e6)
+_PRECISION = 1e-6
 
 
 class Trial(Protocol):
@@ -79,3 +83,47 @@ def around(
     """The set made of spans that are given as distances from `centre`."""
     intervals = [(centre - far, centre - near) for near, far in below]
     return union(intervals + [(centre + near, centre + far) for near, far in above], slack)
+
+
+@dataclass(frozen=True)
+class SearchTrial:
+    """For any estimator and score, by refitting. A part or a gap between grid points is missed."""
+
+    rivals: Callable[[float], int]
+    centre: float
+    y: Floats
+    typical_error: float
+    grid_size: int
+
+    def labels_with(self, rivals: int) -> Floats:
+        """Ends are rounded outwards. A side is unbounded if its farthest label is accepted."""
+        reach = float(np.abs(self.y - self.centre).max()) or abs(self.centre) or 1.0
+        unit = max(self.typical_error, 1e-4 * reach)
+        # Evenly spaced on the scale of the errors, then ever wider.
+        near = unit * np.sinh(np.linspace(0, np.arcsinh(3 * reach / unit), self.grid_size // 2))
+        offsets = np.append(near[1:], 10 * reach)
+        grid = self.centre + np.concatenate((-offsets[::-1], [0], offsets))
+        accepted = {label: self.rivals(label) >= rivals for label in grid}
+        # Only while labels are accepted: far out, a solver's own error swamps the residuals.
+        for side, label in ((-1, grid[0]), (1, grid[-1])):
+            for times in _FARTHER:
+                if accepted[label]:
+                    label = self.centre + side * times * reach
+                    accepted[label] = self.rivals(label) >= rivals
+        labels, inside = zip(*sorted(accepted.items()), strict=True)
+
+        def end(within: float, beyond: float) -> float:
+            for _ in range(int(np.log2(max(abs(beyond - within) / (_PRECISION * unit), 1))) + 1):
+                middle = (within + beyond) / 2
+                if self.rivals(middle) >= rivals:
+                    within = middle
+                else:
+                    beyond = middle
+            return beyond
+
+        ends = [-np.inf] * inside[0]
+        for at in np.flatnonzero(np.diff(inside)):
+            left, right = labels[at : at + 2]
+            ends.append(end(left, right) if inside[at] else end(right, left))
+        ends += [np.inf] * inside[-1]
+        return union(list(zip(ends[::2], ends[1::2], strict=True)), 0.0)

@@ -1,15 +1,16 @@
 """Checks of what the caller gives."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from streamconf.arrays import Flags, Floats
+from streamconf.arrays import Flags, Floats, Rows
 from streamconf.errors import InputError
-from streamconf.selection.gcv.design import Group
 
+Group: TypeAlias = Rows
+"""The numbers of columns that enter and leave a model together."""
 FEWEST_ROWS = 4  # a slope and an intercept, and the two spare rows that every model needs
 
 

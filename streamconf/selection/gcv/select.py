@@ -1,7 +1,7 @@
 """Choose a least-squares model by an estimate of its error on new rows."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,23 +9,31 @@ from numpy.typing import ArrayLike
 
 from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError, SettingsError
-from streamconf.selection.gcv.criteria import CRITERIA, factors
-from streamconf.selection.gcv.design import TIE, Design, Group, Model
+from streamconf.selection.gcv.design import TIE, Design, Model, reduce_rows
 from streamconf.selection.gcv.diagnostics import Diagnostics
-from streamconf.selection.gcv.exact import exact, require_feasible
-from streamconf.selection.gcv.greedy import backward, forward
 from streamconf.selection.gcv.inputs import (
+    Group,
     checked_candidates,
     checked_data,
     checked_groups,
     column_names,
 )
-from streamconf.selection.gcv.reduction import reduce_rows
 from streamconf.selection.gcv.result import GCVResult, PathStep
+from streamconf.selection.gcv.search import backward, exact, forward, require_feasible
 from streamconf.settings import require_choice, whole_number
 
 SEARCHES = ("greedy", "forward", "exact")
 MOST_DIMENSIONS = 5_000
+_FACTORS: dict[str, Callable[[int, Any], Any]] = {
+    "rho2": lambda n, k: n / (n - k) / (n + 1 - k),
+    "gcv": lambda n, k: n / (n - k) ** 2,
+    "sp": lambda n, k: (n - 2) / (n - k) / (n - 1 - k),
+    "aic": lambda n, k: np.exp(2 * k / n) / n,
+    "aicc": lambda n, k: np.exp(2 * (k + 1) / (n - k - 2)) / n,
+    "fpe": lambda n, k: (n + k) / (n - k) / n,
+    "bic": lambda n, k: n ** (k / n) / n,
+}
+CRITERIA = tuple(_FACTORS)
 
 
 def gcv_select(
@@ -147,3 +155,9 @@ def _choose(
         diagnostics=diagnostics,
         names=names,
     )
+
+
+def factors(criterion: str, rows: int, most_parameters: int) -> Floats:
+    """At [k], the criterion's factor on the RSS of k parameters. It rises, AICc's to infinity."""
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.asarray(_FACTORS[criterion](rows, np.arange(most_parameters + 1.0)))
