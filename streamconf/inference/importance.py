@@ -3,7 +3,6 @@
 `full` has a prediction for each row, and `reduced` a column of them for each feature left out.
 """
 
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -30,13 +29,6 @@ class FeatureSummary(NamedTuple):
     upper: float
     important: bool
     """Whether the whole interval is above zero."""
-
-
-def feature_summaries(features: Iterable[Any], intervals: Floats) -> list[FeatureSummary]:
-    return [
-        FeatureSummary(feature, estimate, lower, upper, lower > 0)
-        for feature, (estimate, lower, upper) in zip(features, intervals.T.tolist(), strict=True)
-    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,7 +71,20 @@ class Importance:
     def plot(self, axes: Any = None, most: int = 30) -> Any:
         """The summary of the `most` features with the largest estimates. Returns the axes."""
         ranked = sorted(self.summary, key=lambda each: -each.estimate)[:most]
-        return plot_summary(ranked, self.statistic, self.confidence_level, axes)
+        axes = axes or _new_axes(1.5 + 0.22 * len(ranked))
+        for place, (_, estimate, lower, upper, important) in enumerate(ranked):
+            colour = _ABOVE_ZERO if important else _OTHER
+            if np.isfinite(upper - lower):
+                axes.hlines(place, lower, upper, colour)
+            else:
+                axes.axhline(place, color=colour, linestyle=":")
+            axes.plot(estimate, place, "o", color=colour, markersize=4)
+        axes.axvline(0, color="black", linewidth=0.6)
+        names = [str(each.feature) for each in ranked]
+        axes.set_yticks(range(len(ranked)), names, parse_math=False)
+        axes.set_ylim(len(ranked) - 0.5, -0.5)
+        axes.set_xlabel(f"{self.statistic} excess error (joint {100 * self.confidence_level:g}%)")
+        return axes
 
     def plot_rows(self, feature: Any, against: ArrayLike | None = None, axes: Any = None) -> Any:
         """One feature's interval in each row, by a value of the row such as the feature's own."""
@@ -87,7 +92,17 @@ class Importance:
             raise SettingsError(f"there is no feature {feature!r} among {self.features!r:.200}")
         column = self.features.index(feature)
         lower, upper = self.lower[:, column], self.upper[:, column]
-        return plot_rows(str(feature), lower, upper, against, axes)
+        places = np.arange(len(lower)) if against is None else np.asarray(against)
+        if places.shape != lower.shape:
+            raise InputError(
+                f"against needs a value for each of {len(lower)} rows, not {places.shape}"
+            )
+        axes = axes or _new_axes(4)
+        axes.vlines(places, lower, upper, np.where(lower > 0, _ABOVE_ZERO, _OTHER), linewidth=0.7)
+        axes.axhline(0, color="black", linewidth=0.6)
+        axes.set_title(f"without {feature!s}", parse_math=False)
+        axes.set_ylabel("excess error")
+        return axes
 
 
 def excess_errors(actuals: Floats, full: Floats, reduced: Floats) -> Floats:
@@ -136,9 +151,9 @@ def median_interval(values: Floats, alpha: float) -> Floats:
 
 
 def summarise(
-    excess: Floats, parts: tuple[Rows, ...], units: Rows, statistic: str, level: float
-) -> Floats:
-    """Estimates, lower bounds and upper bounds that hold for all features together.
+    names: list[Any], excess: Floats, parts: list[Rows], units: Rows, statistic: str, level: float
+) -> list[FeatureSummary]:
+    """Estimates and bounds that hold for all features together.
 
     Each part was judged by fits to other rows. Those may be another part's, so the parts depend
     on each other, and pooling them would be too narrow. If each part's interval holds, their
@@ -151,44 +166,12 @@ def summarise(
         else median_interval(excess[rows], alpha)
         for rows in parts
     ]
-    averaged: Floats = np.mean(intervals, axis=0)
-    return averaged
-
-
-def plot_summary(
-    summary: Sequence[tuple[Any, float, float, float, bool]],
-    statistic: str,
-    level: float,
-    axes: Any,
-) -> Any:
-    axes = axes or _new_axes(1.5 + 0.22 * len(summary))
-    for place, (_, estimate, lower, upper, important) in enumerate(summary):
-        colour = _ABOVE_ZERO if important else _OTHER
-        if np.isfinite(upper - lower):
-            axes.hlines(place, lower, upper, colour)
-        else:
-            axes.axhline(place, color=colour, linestyle=":")
-        axes.plot(estimate, place, "o", color=colour, markersize=4)
-    axes.axvline(0, color="black", linewidth=0.6)
-    axes.set_yticks(range(len(summary)), [str(each[0]) for each in summary], parse_math=False)
-    axes.set_ylim(len(summary) - 0.5, -0.5)
-    axes.set_xlabel(f"{statistic} excess error (joint {100 * level:g}%)")
-    return axes
-
-
-def plot_rows(name: str, lower: Floats, upper: Floats, against: ArrayLike | None, axes: Any) -> Any:
-    places = np.arange(len(lower)) if against is None else np.asarray(against)
-    if places.shape != lower.shape:
-        raise InputError(f"against needs a value for each of {len(lower)} rows, not {places.shape}")
-    axes = axes or _new_axes(4)
-    axes.vlines(places, lower, upper, np.where(lower > 0, _ABOVE_ZERO, _OTHER), linewidth=0.7)
-    axes.axhline(0, color="black", linewidth=0.6)
-    axes.set_title(f"without {name}", parse_math=False)
-    axes.set_ylabel("excess error")
-    return axes
+    averaged = zip(names, np.mean(intervals, axis=0).T.tolist(), strict=True)
+    return [FeatureSummary(name, mid, low, high, low > 0) for name, (mid, low, high) in averaged]
 
 
 def _new_axes(height: float) -> Any:
+    """matplotlib loads only when a plot is asked for."""
     with needs_extra("examples"):
         from matplotlib import pyplot
     return pyplot.subplots(figsize=(6, height), layout="constrained")[1]

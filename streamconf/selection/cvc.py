@@ -8,18 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError, SettingsError
-from streamconf.selection import series
-from streamconf.selection.losses import (
-    as_numbers,
-    charged_means,
-    checked_alpha,
-    checked_complexities,
-    checked_names,
-    fill_missing,
-    handicaps,
-    is_complete,
-    too_absent,
-)
+from streamconf.selection import series, tables
 from streamconf.selection.result import CVCResult
 from streamconf.settings import whole_number
 
@@ -45,6 +34,7 @@ def cvc(
 ) -> CVCResult:
     """The models that held-out losses (rows by models) do not show to be worse than another.
 
+    >>> import numpy as np
     >>> errors = np.random.default_rng(0).normal(size=(500, 3)) * [1.5, 1, 1]
     >>> cvc(errors**2).members.tolist()
     [1, 2]
@@ -55,7 +45,7 @@ def cvc(
 
     J. Lei, "Cross-Validation with Confidence", JASA 115 (2020).
     """
-    table = as_numbers(losses)
+    table = tables.as_numbers(losses)
     most = MOST_MODELS_IN_TIME if time_ordered else MOST_MODELS
     if table.ndim != 2 or not 1 <= table.shape[1] <= most:
         raise InputError(
@@ -63,45 +53,48 @@ def cvc(
             f"but the shape given is {table.shape}"
         )
     models = table.shape[1]
-    alpha, seed = checked_alpha(alpha), whole_number("seed", seed, 0, 2**63 - 1)
+    alpha, seed = tables.checked_alpha(alpha), whole_number("seed", seed, 0, 2**63 - 1)
     draws = whole_number("draws", draws, 100, _MOST_NORMALS // max(models, series.BLOCKS))
-    names = _names(names, getattr(losses, "columns", range(models)))
+    headings = [str(column) for column in getattr(losses, "columns", range(models))]
+    names = headings if names is None else tables.checked_names(names, MOST_MODELS)
+    if len(names) != models:
+        raise SettingsError(f"there are {len(names)} names for {models} models")
     if complexities is not None:
-        complexities = checked_complexities("complexities", complexities, models)
+        complexities = tables.checked_complexities("complexities", complexities, models)
     fold_of_row = _fold_numbers(folds, len(table))
 
     missing = np.zeros(models, np.intp)
-    if len(table) and not is_complete(table):
-        table, gaps = fill_missing(table)
+    if len(table) and not tables.is_complete(table):
+        table, gaps = tables.fill_missing(table)
         answered = ~gaps.all(1)
         table, fold_of_row, missing = table[answered], fold_of_row[answered], gaps[answered].sum(0)
     if len(table) < FEWEST_ROWS:
         raise InputError(
             f"too few rows: the test needs {FEWEST_ROWS} with a loss, and there are {len(table)}"
         )
-    means, handicap = np.einsum("ij->j", table) / len(table), np.zeros((models, models))
-    absent = too_absent(missing / len(table), len(table))
+    means, margin = np.einsum("ij->j", table) / len(table), np.zeros((models, models))
+    absent = tables.too_absent(missing / len(table), len(table))
     if missing.any():
-        handicap = handicaps(missing / len(table), means, table.max(0))
-        means = np.where(missing < len(table), charged_means(means, handicap, absent), np.inf)
+        margin = tables.margins(missing / len(table), means, table.max(0))
+        means = np.where(missing < len(table), tables.charged_means(means, margin, absent), np.inf)
     if absent.any():
-        table, handicap = table[:, ~absent], handicap[~absent][:, ~absent]
+        table, margin = table[:, ~absent], margin[~absent][:, ~absent]
 
     cutoff = series.screening_score(alpha, table.shape[1]) if screen else -np.inf
     pvalues = np.zeros(models)
     if time_ordered:
-        pvalues[~absent] = _in_time(table, handicap, cutoff, series.shared_normals(seed, draws))
+        pvalues[~absent] = _in_time(table, margin, cutoff, series.shared_normals(seed, draws))
     else:
         normals = np.random.default_rng(seed).standard_normal((draws, table.shape[1]))
         pvalues[~absent] = _independent_pvalues(
-            *_by_fold(table, fold_of_row), handicap, cutoff, normals
+            *_by_fold(table, fold_of_row), margin, cutoff, normals
         )
     # Means that are equal to the last digit can hide a difference that the test has seen.
     winner = int(np.lexsort((-pvalues, means, absent))[0])
     return CVCResult(names, pvalues, means, missing, complexities, winner, alpha, len(table))
 
 
-def _in_time(table: Floats, handicap: Floats, cutoff: float, normals: Floats) -> Floats:
+def _in_time(table: Floats, margin: Floats, cutoff: float, normals: Floats) -> Floats:
     count = min(series.BLOCKS, len(table))
     edges = np.arange(count + 1) * len(table) // count
     sums = np.add.reduceat(table - table.min(1, keepdims=True), edges[:-1])
@@ -109,7 +102,7 @@ def _in_time(table: Floats, handicap: Floats, cutoff: float, normals: Floats) ->
     lengths = np.diff(edges)[:, None]
     means = sums.sum(0) / len(table)
     pairs = series.differences((means + (sums - lengths * means) / lengths.mean()).T)
-    score = series.scores(pairs, handicap)
+    score = series.scores(pairs, margin)
     return series.pvalues(score, pairs, score > cutoff, normals)
 
 
@@ -137,18 +130,10 @@ def _fold_numbers(folds: ArrayLike | None, rows: int) -> NDArray[np.intp]:
     raise InputError(f"folds must hold one label for each of the {rows:,} rows, all of one kind")
 
 
-def _names(names: Iterable[str] | None, columns: Iterable[object]) -> list[str]:
-    default = [str(column) for column in columns]
-    names = default if names is None else checked_names(names, MOST_MODELS)
-    if len(names) != len(default):
-        raise SettingsError(f"there are {len(names)} names for {len(default)} models")
-    return names
-
-
 def _independent_pvalues(
     losses: Floats,
     fold_edges: NDArray[np.intp],
-    handicap: Floats | float,
+    margin: Floats | float,
     screen: float,
     normals: Floats,
 ) -> Floats:
@@ -168,7 +153,7 @@ def _independent_pvalues(
         is_precise = variance >= _RESOLUTION * both
         np.fill_diagonal(is_precise, True)
         ready = pending & is_precise.all(1)
-        excess = np.sqrt(len(losses)) * (np.subtract.outer(means, means) - handicap)[ready]
+        excess = np.sqrt(len(losses)) * (np.subtract.outer(means, means) - margin)[ready]
         deviation = np.sqrt(variance[ready])
         with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
             score = excess / deviation  # NaN for identical models, which are no rivals
@@ -216,14 +201,14 @@ def _exceedance(
     result = np.where(largest > 0, 0.0, 1.0)  # stands for an infinite score, or no rival
     best, lowest = null.argmin(1), null.min(1)
     for row in np.flatnonzero(np.isfinite(largest)):
-        margins = np.where(rivals[row], largest[row] * deviation[row], np.inf)
+        thresholds = np.where(rivals[row], largest[row] * deviation[row], np.inf)
         own = null[:, models[row]]
         # Each draw's best model settles most draws, one way or the other.
         gap = own - lowest
-        beyond = gap > margins[best]
-        unsure = np.flatnonzero(~beyond & (gap > margins.min()))
+        beyond = gap > thresholds[best]
+        unsure = np.flatnonzero(~beyond & (gap > thresholds.min()))
         others = null[unsure]
-        others += margins
+        others += thresholds
         count = np.count_nonzero(beyond) + np.count_nonzero(own[unsure] > others.min(1))
         result[row] = count / len(null)
     return result

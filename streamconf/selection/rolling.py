@@ -1,6 +1,7 @@
 """`RollingCVC`: a confidence set of models over the latest rows of a stream."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -8,26 +9,156 @@ from numpy.typing import ArrayLike, NDArray
 
 from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError, SettingsError
-from streamconf.selection import series
-from streamconf.selection.blocks import Blocks, announced_set
-from streamconf.selection.losses import (
-    MOST_MISSING,
-    as_numbers,
-    checked_alpha,
-    checked_names,
-    too_absent,
-)
+from streamconf.selection import series, tables
 from streamconf.settings import whole_number
 
 MOST_MODELS = 200
 SMALLEST_WINDOW, LARGEST_WINDOW = 20, 1_000_000
 _DRAWS = 1_000
 _TESTS_PER_WINDOW = 20
+_STRICTNESS = 5_000  # the test is repeated without end, so leaving takes alpha over this
+_RETURN_SCORE = 1.5
+_RETURN_DEFICIT = 0.1  # losing 55 blocks in 100
+
+
+@dataclass(slots=True)
+class Blocks:
+    """A window of losses as sums over blocks of rows. Arrays are models by blocks, oldest first."""
+
+    sums: Floats
+    peaks: Floats
+    missing: NDArray[np.int32]
+    rows: NDArray[np.int32]
+    """How many of each block's rows some model answered."""
+    ages: NDArray[np.int64]
+    """How many of the latest blocks each model has been present for."""
+
+    @classmethod
+    def empty(cls, models: int) -> Self:
+        floats, counts = np.zeros((models, 0)), np.zeros((models, 0), np.int32)
+        return cls(floats, floats, counts, counts[0], np.zeros(models, np.int64))
+
+    def append(self, losses: Floats, length: int, most: int) -> bool:
+        """Add rows as blocks of `length` and keep the last `most`. False if all rows are blank."""
+        shape = (losses.shape[1], len(losses) // length, length)
+        if tables.is_complete(losses):
+            missing, rows = np.zeros(shape[:2], np.int32), np.full(shape[1], length, np.int32)
+        else:
+            losses, gaps = tables.fill_missing(losses)
+            answered = ~gaps.all(1)
+            if not answered.any():
+                return False
+            missing = (gaps.T & answered).reshape(shape).sum(2, np.int32)
+            rows = answered.reshape(shape[1:]).sum(1, np.int32)
+        by_block = np.ascontiguousarray(losses.T).reshape(shape)
+        kept = np.s_[..., shape[1] - most :]
+        self.sums = np.concatenate((self.sums[kept], by_block.sum(2)), -1)
+        self.peaks = np.concatenate((self.peaks[kept], by_block.max(2)), -1)
+        self.missing = np.concatenate((self.missing[kept], missing), -1)
+        self.rows = np.concatenate((self.rows[kept], rows))
+        self.ages = np.minimum(self.ages + shape[1], most)
+        return True
+
+    def add_model(self, age: int) -> None:
+        line = ((0, 1), (0, 0))
+        self.sums, self.peaks = np.pad(self.sums, line), np.pad(self.peaks, line)
+        self.missing = np.pad(self.missing, line)
+        self.ages = np.append(self.ages, age)
+
+    def part(self, models: Flags, span: int = series.BLOCKS) -> "Blocks":
+        """The last `span` blocks of some models."""
+        if span >= len(self.rows) and models.all():
+            return self
+        kept = np.s_[models, -span:]
+        ages = np.minimum(self.ages[models], span)
+        rows = self.rows[-span:]
+        return Blocks(self.sums[kept], self.peaks[kept], self.missing[kept], rows, ages)
+
+    def missing_shares(self) -> tuple[Floats, NDArray[Any]]:
+        """The share of its own rows that each model missed, and how many rows those are."""
+        own = np.arange(len(self.rows), 0, -1) <= self.ages[:, None]
+        rows = own @ self.rows
+        return (own * self.missing).sum(1) / np.maximum(rows, 1), rows
+
+    def differences(self) -> Floats:
+        """Each pair's series of differences, with isolated spikes cut down to size."""
+        pairs = series.differences(self.sums)
+        ordered, spikes = np.sort(pairs), self._spikes()
+        low, high = ordered[..., spikes, None], ordered[..., -1 - spikes, None]
+        spread = high - low
+        return np.minimum(np.maximum(pairs, low - spread, out=pairs), high + spread, out=pairs)
+
+    def compare(self, models: Flags) -> tuple[Floats, Floats]:
+        """At [m, j], the score for m being worse than j, and how much more often it loses than
+        wins a block. Each pair is compared on the blocks that both were present for.
+        """
+        score, deficit = np.zeros((2, len(models), len(models)))
+        for span in sorted(set(self.ages[models].tolist())):
+            present = models & (self.ages >= span)
+            part = self.part(present, span)
+            pairs = part.differences()
+            margin = part._margins() * part.rows.mean() if part.missing.any() else 0.0
+            where = np.s_[:] if part is self else np.ix_(present, present)
+            score[where] = series.scores(pairs, margin)
+            deficit[where] = np.sign(pairs).sum(2) / span
+        return score, deficit
+
+    def recent_scores(self, models: Flags, pairs: Flags, span: int) -> Floats:
+        """Scores on the last `span` blocks for those of `pairs` in which one lost them all."""
+        lost_all = pairs & (series.differences(self.sums[:, -span:]).min(2) > 0)
+        if not lost_all.any():
+            return np.zeros(lost_all.shape)
+        return np.where(lost_all, self.part(np.ones_like(models), span).compare(models)[0], 0.0)
+
+    def mean_losses(self, absent: Flags) -> Floats:
+        """A younger model's is the best older one's, plus their difference on the rows shared."""
+        means = np.full(len(self.ages), np.inf)
+        for span in sorted(set(self.ages[self.ages > 0].tolist()), reverse=True):
+            present = self.ages >= span
+            part = self.part(present, span)
+            plain = part.sums.sum(1) / max(int(part.rows.sum()), 1)
+            recent = tables.charged_means(plain, part._margins(), absent[present])
+            known = means[present]
+            if np.isfinite(known).any():
+                recent += known.min() - recent[known.argmin()]
+            means[present] = np.where(np.isfinite(known), known, recent)
+        return means
+
+    def _margins(self) -> Floats:
+        used = self.rows > 0
+        if not self.missing.any():
+            return np.zeros((len(self.ages), len(self.ages)))
+        usual = np.sort(self.sums[:, used] / self.rows[used])[:, used.sum() // 2]
+        peaks = np.sort(self.peaks[:, used])
+        high = peaks[:, -min(1 + self._spikes(), int(used.sum()))]
+        worst = np.minimum(peaks[:, -1], high + (high - usual))  # a spike is capped here too
+        return tables.margins(self.missing.sum(1) / self.rows.sum(), usual, worst)
+
+    def _spikes(self) -> int:
+        """How many blocks at each extreme may be outliers."""
+        return max(1, len(self.rows) // 40)
+
+
+def announced_set(
+    blocks: Blocks, tested: Flags, was_member: Flags, alpha: float, recent_span: int
+) -> Flags:
+    """Which of the `tested` models are members now. It may be none."""
+    score, deficit = blocks.compare(tested)
+    limit = series.critical_score(alpha / _STRICTNESS, int(np.count_nonzero(tested)))
+    # Over the whole window a sudden collapse is slow to show, as it raises the variance too.
+    suspects = (score > 0) & (score.max(1, keepdims=True) <= limit)
+    worst = np.maximum(score, blocks.recent_scores(tested, suspects, recent_span)).max(1)
+    # A burst of large losses weakens every score, which is no reason to take a model back.
+    trails = ((score > 0) & (deficit > _RETURN_DEFICIT)).any(1)
+    returns = (worst < _RETURN_SCORE) & ~trails
+    is_member: Flags = tested & np.where(was_member, worst <= limit, returns)
+    return is_member
 
 
 class RollingCVC:
     """The models that the last `window` rows of losses do not show to be worse than another.
 
+    >>> import numpy as np
     >>> rolling = RollingCVC(["a", "b", "c"])
     >>> errors = np.random.default_rng(0).normal(size=(2_000, 3)) * [1, 1, 1.5]
     >>> rolling.update(errors**2)
@@ -35,14 +166,17 @@ class RollingCVC:
     ['a', 'b']
 
     Losses may depend on earlier ones. NaN or an infinity stands for a missing prediction.
+
+    J. Lei, "Cross-Validation with Confidence", JASA 115 (2020), with the variance estimate of
+    Lazarus, Lewis, Stock and Watson, "HAR Inference: Recommendations for Practice" (2018).
     """
 
     def __init__(
         self, names: Iterable[str], window: int = 2000, alpha: float = 0.05, seed: int = 0
     ) -> None:
-        self._names = checked_names(names, MOST_MODELS)
+        self._names = tables.checked_names(names, MOST_MODELS)
         self.window = whole_number("window", window, SMALLEST_WINDOW, LARGEST_WINDOW)
-        self.alpha = checked_alpha(alpha)
+        self.alpha = tables.checked_alpha(alpha)
         self.seed = whole_number("seed", seed, 0, 2**63 - 1)
         self.tests = 0
         """How many tests have been run. It is 0 while there are too few rows."""
@@ -85,9 +219,11 @@ class RollingCVC:
 
     def update(self, losses: ArrayLike) -> None:
         """Take one row of losses in name order, or many rows."""
-        if hasattr(losses, "keys"):
-            self._require_name_order(list(losses.keys()))
-        rows = as_numbers(losses)
+        # A frame's columns are read by place, so one model would get another's losses.
+        names, labels = self._names, list(losses.keys()) if hasattr(losses, "keys") else []
+        if labels and labels != names and set(labels) == set(names):
+            raise InputError(f"losses must be in the order {names!s:.200}, not {labels!s:.200}")
+        rows = tables.as_numbers(losses)
         if rows.ndim not in (1, 2) or rows.shape[-1] != len(self._names):
             if rows.shape == (0,):
                 return
@@ -107,7 +243,7 @@ class RollingCVC:
 
     def add(self, name: str) -> None:
         """Add a last column. For a quarter of a window it neither joins nor pushes anyone out."""
-        self._names = checked_names([*self._names, name], MOST_MODELS)
+        self._names = tables.checked_names([*self._names, name], MOST_MODELS)
         self._blocks.add_model(age=-self._step if self._buffered else 0)
         self._buffer = np.pad(self._buffer, ((0, 0), (0, 1)), constant_values=np.nan)
         self._is_member = np.append(self._is_member, False)
@@ -126,7 +262,7 @@ class RollingCVC:
         self._buffer = np.ascontiguousarray(self._buffer[:, kept])
         self._is_member, self._is_absent = self._is_member[kept], self._is_absent[kept]
         self._pvalues = None
-        self._note_absences(self._seasoned())
+        self._note_absences(self._testable())
         self._keep_one()
 
     def stored(self) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
@@ -162,44 +298,37 @@ class RollingCVC:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).restore, (self.snapshot(),)
 
-    def _require_name_order(self, labels: list[Any]) -> None:
-        """A frame's columns are read by place, so one model would get another's losses."""
-        if labels != self._names and set(labels) == set(self._names):
-            raise InputError(
-                f"losses must be in the order {self._names!s:.200}, not {labels!s:.200}"
-            )
-
-    def _seasoned(self) -> Flags:
+    def _testable(self) -> Flags:
         return self._blocks.ages >= self._quarter
 
     def _test(self) -> None:
-        seasoned = self._seasoned()
-        if not seasoned.any():
+        testable = self._testable()
+        if not testable.any():
             return
         self.tests += 1
         self._pvalues = None
-        self._note_absences(seasoned)
-        tested = seasoned & ~self._is_absent
+        self._note_absences(testable)
+        tested = testable & ~self._is_absent
         self._is_member = announced_set(
             self._blocks, tested, self._is_member, self.alpha, self._quarter
         )
         self._keep_one()
 
-    def _note_absences(self, seasoned: Flags) -> None:
-        was_absent, self._is_absent = self._is_absent, np.zeros(len(seasoned), bool)
-        if self._blocks.missing.any() and seasoned.any():
-            shares, rows = self._blocks.part(seasoned).missing_shares()
-            limits = np.where(was_absent[seasoned], MOST_MISSING / 2, MOST_MISSING)
-            self._is_absent[seasoned] = too_absent(shares, rows, limits)
+    def _note_absences(self, testable: Flags) -> None:
+        was_absent, self._is_absent = self._is_absent, np.zeros(len(testable), bool)
+        if self._blocks.missing.any() and testable.any():
+            shares, rows = self._blocks.part(testable).missing_shares()
+            limits = np.where(was_absent[testable], tables.MOST_MISSING / 2, tables.MOST_MISSING)
+            self._is_absent[testable] = tables.too_absent(shares, rows, limits)
 
     def _keep_one(self) -> None:
         if not self._is_member.any():
-            order = np.lexsort((self.mean_losses, self._is_absent, ~self._seasoned()))
+            order = np.lexsort((self.mean_losses, self._is_absent, ~self._testable()))
             self._is_member[order[0]] = True
 
     def _bootstrap(self) -> Floats:
         pvalues = np.where(self._is_absent, 0.0, 1.0)
-        tested = self._seasoned() & ~self._is_absent
+        tested = self._testable() & ~self._is_absent
         if tested.any():
             score = self._blocks.compare(tested)[0][tested][:, tested]
             shared = self._blocks.part(tested, int(self._blocks.ages[tested].min())).differences()

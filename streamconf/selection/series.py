@@ -25,15 +25,15 @@ def differences(blocks: Floats) -> Floats:
     return blocks[:, None] - blocks
 
 
-def scores(series: Floats, handicap: Floats | float = 0.0) -> Floats:
-    """For each series, a score that is about standard normal if its true mean is `handicap`."""
+def scores(series: Floats, margin: Floats | float = 0.0) -> Floats:
+    """For each series, a score that is about standard normal if its true mean is `margin`."""
     count = series.shape[-1]
     mean = series.sum(-1) / count
     centred = series - mean[..., None]
     power = np.square(centred @ _cosines(count))
     waves = _wave_counts(centred, power.shape[-1])
     variance = np.vecdot(power, np.arange(power.shape[-1]) < waves[..., None]) / (waves * count)
-    excess = mean - handicap
+    excess = mean - margin
     size = np.abs(excess)
     t = size / np.maximum(np.sqrt(variance), size / _LARGEST_T + 1e-300)
     # Wallace's (1959) normal approximation to Student's t.

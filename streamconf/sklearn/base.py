@@ -1,5 +1,6 @@
 """Checking the data, and fitting and calling the user's own regressors, which judge X."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
@@ -10,31 +11,30 @@ from sklearn.utils.validation import (
     check_array,
     check_consistent_length,
     column_or_1d,
-    validate_data,
 )
 
 from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError, SettingsError
-from streamconf.intervals.settings import MAX_MAGNITUDE
+from streamconf.intervals.settings import DEFAULT_LEVEL, MAX_MAGNITUDE
 from streamconf.settings import whole_number
 
 
+@dataclass(eq=False, repr=False)
 class Wrapper(MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
     """Takes whatever its regressors take: frames, sparse matrices and NaN pass untouched."""
 
     estimator: Any
-    scale_estimator: Any
+    confidence_level: float = DEFAULT_LEVEL
+    _: KW_ONLY
+    seed: int = 0
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True
-        models = [m for m in (self.estimator, self.scale_estimator) if isinstance(m, BaseEstimator)]
+        models = [m for m in self.get_params(deep=False).values() if isinstance(m, BaseEstimator)]
         for name in ("sparse", "allow_nan"):
             setattr(tags.input_tags, name, all(_takes(model, name) for model in models))
         return tags
-
-    def _note_columns(self, X: Any) -> None:
-        validate_data(self, X, skip_check_array=True)
 
 
 def fit_copy(estimator: Any, X: Any, y: Floats, seed: int) -> Any:
@@ -55,22 +55,24 @@ def predict(model: Any, X: Any) -> Floats:
         predictions: Floats = column_or_1d(np.asarray(model.predict(X), np.float64))
     except ValueError as error:
         raise InputError(f"{type(model).__name__} could not predict: {error}") from error
-    if not (np.abs(predictions) <= MAX_MAGNITUDE).all():
-        raise InputError(
-            f"{type(model).__name__} predicted NaN, inf or a value beyond {MAX_MAGNITUDE:g}"
-        )
+    require_bounded(f"{type(model).__name__} predicted", predictions)
     return predictions
 
 
-def require_regressor(name: str, model: Any, methods: tuple[str, ...]) -> None:
-    if isinstance(model, type) or not all(hasattr(model, method) for method in methods):
-        raise SettingsError(f"{name} must be an object with {', '.join(methods)}: {model!r:.60}")
-    if isinstance(model, BaseEstimator) and "fit" in methods and _takes(model, "pairwise"):
-        raise SettingsError(f"{name} takes a precomputed kernel: give it the features instead")
+def require_bounded(source: str, values: Floats) -> None:
+    if not np.abs(values).max(initial=0) <= MAX_MAGNITUDE:
+        raise InputError(f"{source} NaN, inf or a value beyond {MAX_MAGNITUDE:g}")
 
 
 def require_trainable(name: str, model: Any) -> None:
-    require_regressor(name, model, ("fit", "predict", "get_params"))
+    require_methods(name, model, "fit", "predict", "get_params")
+    if isinstance(model, BaseEstimator) and _takes(model, "pairwise"):
+        raise SettingsError(f"{name} takes a precomputed kernel: give it the features instead")
+
+
+def require_methods(name: str, model: Any, *methods: str) -> None:
+    if isinstance(model, type) or not all(hasattr(model, method) for method in methods):
+        raise SettingsError(f"{name} must be an object with {', '.join(methods)}: {model!r:.60}")
 
 
 def _takes(model: Any, kind: str) -> bool:
@@ -78,7 +80,7 @@ def _takes(model: Any, kind: str) -> bool:
     return bool(getattr(tags.input_tags, kind) or (kind == "allow_nan" and tags.no_validation))
 
 
-def checked_target(X: Any, y: Any) -> Floats:
+def checked_rows(X: Any, y: Any, fewest: int, largest: float = MAX_MAGNITUDE) -> tuple[Any, Floats]:
     if y is None:
         raise InputError("fit requires y to be passed, but the target y is None")
     try:
@@ -90,15 +92,12 @@ def checked_target(X: Any, y: Any) -> Floats:
         check_consistent_length(X, target)
     except (TypeError, ValueError) as error:
         raise InputError(f"X and y differ in length, or X has no rows: {error}") from None
-    return target
-
-
-def checked_rows(X: Any, y: Any, fewest: int) -> tuple[Any, Floats]:
-    target = checked_target(X, y)
     if len(target) < fewest:
-        raise InputError(f"splitting needs {fewest} rows, and n_samples={len(target)}")
-    if np.abs(target).max() > MAX_MAGNITUDE:
-        raise InputError(f"the target holds values beyond {MAX_MAGNITUDE:g}")
+        raise InputError(
+            f"too few rows: the method needs {fewest} rows, and n_samples={len(target)}"
+        )
+    if np.abs(target).max() > largest:
+        raise InputError(f"the target holds values beyond {largest:g}")
     return indexable(X)[0], target
 
 

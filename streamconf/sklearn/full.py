@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from operator import methodcaller
 from typing import Any, Self
 
@@ -16,25 +17,20 @@ from streamconf.errors import InputError, SettingsError
 from streamconf.inference.full.sets import Trial, whole_line
 from streamconf.inference.full.smoother import Smoother
 from streamconf.inference.ranks import conformal_rank
-from streamconf.intervals.settings import DEFAULT_LEVEL, MAX_MAGNITUDE, checked_level
+from streamconf.intervals.settings import checked_level
 from streamconf.settings import require_choice, whole_number
-from streamconf.sklearn.base import (
-    Wrapper,
-    checked_rows,
-    checked_seed,
-    fit_copy,
-    predict,
-    require_trainable,
-)
+from streamconf.sklearn import base
 from streamconf.sklearn.full_refits import Score, Search, table_copy
-from streamconf.sklearn.full_routes import Direct, exact_route, require_room
+from streamconf.sklearn.full_routes import Direct, exact_method, require_room
 
 
-class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
+@dataclass(eq=False, repr=False, kw_only=True)
+class FullConformalRegressor(RegressorMixin, base.Wrapper):  # type: ignore[misc]
     """The labels that would not stand out if the estimator were refitted with the new row.
 
     They cover at least the level if rows are exchangeable and the fit ignores their order.
 
+    >>> import numpy as np
     >>> from sklearn.linear_model import Ridge
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(100, 2))
@@ -54,67 +50,51 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
     Regression", JASA 113 (2018).
     """
 
-    scale_estimator = None
-
-    def __init__(
-        self,
-        estimator: Any,
-        confidence_level: float = DEFAULT_LEVEL,
-        *,
-        conformity_score: Score | None = None,
-        method: str = "auto",
-        grid_size: int = 100,
-        n_jobs: int | None = None,
-        seed: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.confidence_level = confidence_level
-        self.conformity_score = conformity_score
-        self.method = method
-        self.grid_size = grid_size
-        self.n_jobs = n_jobs
-        self.seed = seed
+    conformity_score: Score | None = None
+    method: str = "auto"
+    grid_size: int = 100
+    n_jobs: int | None = None
 
     def fit(self, X: Any, y: Any) -> Self:
-        require_trainable("estimator", self.estimator)
+        base.require_trainable("estimator", self.estimator)
         checked_level(self.confidence_level)
         require_choice("method", self.method, ("auto", "exact", "search"))
         if not (self.conformity_score is None or callable(self.conformity_score)):
             raise SettingsError("conformity_score must be a function of (estimator, X, y)")
         grid_size = whole_number("grid_size", self.grid_size, 4, 100_000)
-        seed = checked_seed(self.seed)
-        X, y = checked_rows(X, y, 1)
+        seed = base.checked_seed(self.seed)
+        X, y = base.checked_rows(X, y, 1)
         X, y = table_copy(X), y.copy()
         require_room(self.estimator, len(y))
-        fitted = fit_copy(self.estimator, table_copy(X), y.copy(), seed)
-        route = self._route(fitted, X, y)
-        if isinstance(route, str) and self.method == "exact":
-            raise SettingsError(f"there is no exact method: {route}")
+        fitted = base.fit_copy(self.estimator, table_copy(X), y.copy(), seed)
+        exact = self._exact_method(fitted, X, y)
+        if isinstance(exact, str) and self.method == "exact":
+            raise SettingsError(f"there is no exact method: {exact}")
 
-        self._note_columns(X)
+        validate_data(self, X, skip_check_array=True)  # notes the columns
         self.estimator_ = fitted
         self._search = Search(fitted, X, y, self.conformity_score, grid_size, seed)
-        self.search_reason_ = route if isinstance(route, str) else None
-        self._exact = None if self.search_reason_ else route
+        self.search_reason_ = exact if isinstance(exact, str) else None
+        self._exact = None if self.search_reason_ else exact
         self.method_ = "search" if self._exact is None else "exact"
         return self
 
     def predict(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return predict(self.estimator_, X)
+        return base.predict(self.estimator_, X)
 
     def predict_interval(
         self, X: Any, confidence_level: float | None = None
     ) -> tuple[Floats, Floats]:
         """The least and the greatest label of each row's set, or NaN if it is empty."""
-        X, rivals = self._checked(X), self._rivals_needed(confidence_level)
+        X, exceedances = self._checked(X), self._exceedances_needed(confidence_level)
         solved = self._exact.solved if isinstance(self._exact, Direct) else None
-        if rivals and isinstance(solved, Smoother):
-            ends = solved.plain_intervals(X, rivals)
+        if exceedances and isinstance(solved, Smoother):
+            ends = solved.plain_intervals(X, exceedances)
         else:
             ends = np.full((2, X.shape[0]), np.nan)
         if len(rest := np.isnan(ends[0]).nonzero()[0]):
-            for row, parts in zip(rest, self._sets(X, rest.tolist(), rivals), strict=True):
+            for row, parts in zip(rest, self._sets(X, rest.tolist(), exceedances), strict=True):
                 if len(parts):
                     ends[:, row] = parts[0, 0], parts[-1, 1]
         return ends[0], ends[1]
@@ -122,42 +102,60 @@ class FullConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
     def predict_set(self, X: Any, confidence_level: float | None = None) -> list[Floats]:
         """For each row, an array with a line (lower, upper) for each closed part of its set."""
         X = self._checked(X)
-        return self._sets(X, range(X.shape[0]), self._rivals_needed(confidence_level))
+        return self._sets(X, range(X.shape[0]), self._exceedances_needed(confidence_level))
 
     def predict_pvalues(self, X: Any, y: Any) -> Floats:
         """For a label a row, or a line of labels a row. The set is where p > 1 - level."""
         X = self._checked(X)
-        labels = checked_labels(y, X.shape[0])
+        labels = _checked_labels(y, X.shape[0])
         questions = (
-            (row, lambda trial, line=line: [trial.rivals(label) for label in np.ravel(line)])
+            (row, lambda trial, line=line: [trial.exceedances(label) for label in np.ravel(line)])
             for row, line in enumerate(labels)
         )
-        rivals = np.reshape(self._ask(X, questions), labels.shape)
-        return np.asarray((rivals + 1) / (len(self._search.y) + 1), float)
+        exceedances = np.reshape(self._ask(X, questions), labels.shape)
+        return np.asarray((exceedances + 1) / (len(self._search.y) + 1), float)
 
-    def _route(self, fitted: Any, X: Any, y: Floats) -> Any:
+    def _exact_method(self, fitted: Any, X: Any, y: Floats) -> Any:
         if self.method == "search":
             return 'method="search" asks for it'
         if self.conformity_score is not None:
             return "conformity_score is custom"
         try:
-            return exact_route(fitted, X, y)
+            return exact_method(fitted, X, y)
         except ArithmeticError as error:
             return str(error)
 
-    def _rivals_needed(self, level: float | None) -> int:
+    def _exceedances_needed(self, level: float | None) -> int:
         level, rows = self.confidence_level if level is None else level, len(self._search.y)
         return rows + 1 - conformal_rank(rows, level)
 
     def _checked(self, X: Any) -> Any:
         if not hasattr(self, "method_"):
             check_is_fitted(self)
-        return checked_new_rows(self, X, self._search.X, isinstance(self._exact, Direct))
+        try:
+            if isinstance(self._exact, Direct):
+                return self._as_numbers(X)
+            validate_data(self, X, reset=False, skip_check_array=True)
+            X = table_copy(X)
+            if not X.ndim or X.shape[1:] != self._search.X.shape[1:]:
+                raise ValueError(f"it must be rows like those of fit, not of shape {X.shape}")
+        except (TypeError, ValueError) as error:
+            raise InputError(f"X cannot be used: {error}") from None
+        return X
 
-    def _sets(self, X: Any, rows: Iterable[int], rivals: int) -> list[Floats]:
-        if not rivals:
+    def _as_numbers(self, X: Any) -> Any:
+        """Plain arrays skip scikit-learn's checks, which cost more than a ridge interval."""
+        is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.size > 0
+        is_named = hasattr(self, "feature_names_in_")
+        if not is_plain or is_named or X.shape[1:] != (self.n_features_in_,):
+            X = validate_data(self, X, reset=False, dtype=np.float64)
+        base.require_bounded("it holds", X)
+        return X
+
+    def _sets(self, X: Any, rows: Iterable[int], exceedances: int) -> list[Floats]:
+        if not exceedances:
             return [whole_line() for _ in rows]
-        sets = self._ask(X, ((row, methodcaller("labels_with", rivals)) for row in rows))
+        sets = self._ask(X, ((row, methodcaller("labels_with", exceedances)) for row in rows))
         if endless := sum(np.array_equal(parts, whole_line()) for parts in sets):
             warnings.warn(
                 f"Every label is accepted for {endless} of {X.shape[0]} rows, as the refit follows "
@@ -184,43 +182,12 @@ def _answer(exact: Any, search: Search, X: Any, at: int, question: Callable[[Tri
     return question(search.trial(row))
 
 
-def checked_new_rows(fitted: Any, X: Any, training: Any, needs_numbers: bool) -> Any:
-    """A closed form `needs_numbers`. Otherwise the user's estimator judges the values."""
-    try:
-        return _as_numbers(fitted, X) if needs_numbers else _like_training(fitted, X, training)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"X cannot be used: {error}") from None
-
-
-def checked_labels(y: Any, rows: int) -> Floats:
+def _checked_labels(y: Any, rows: int) -> Floats:
     try:
         labels = np.asarray(y, np.float64)
     except (TypeError, ValueError) as error:
         raise InputError(f"y must hold numbers: {error}") from None
     if labels.ndim not in (1, 2) or len(labels) != rows:
         raise InputError(f"y needs a label or a line of labels for each of {rows} rows")
-    if not (np.abs(labels) <= MAX_MAGNITUDE).all():
-        raise InputError(f"y holds NaN, inf or a value beyond {MAX_MAGNITUDE:g}")
+    base.require_bounded("y holds", labels)
     return labels
-
-
-def _like_training(fitted: Any, X: Any, training: Any) -> Any:
-    validate_data(fitted, X, reset=False, skip_check_array=True)
-    X = table_copy(X)
-    if not X.ndim or X.shape[1:] != training.shape[1:]:
-        raise ValueError(f"it must be rows like those of fit, not of shape {X.shape}")
-    return X
-
-
-def _as_numbers(fitted: Any, X: Any) -> Any:
-    if not _is_plain(fitted, X):  # scikit-learn's checks cost more than a ridge interval
-        X = validate_data(fitted, X, reset=False, dtype=np.float64)
-    if not np.abs(X).max() <= MAX_MAGNITUDE:
-        raise ValueError(f"it holds NaN, inf or a value beyond {MAX_MAGNITUDE:g}")
-    return X
-
-
-def _is_plain(fitted: Any, X: Any) -> bool:
-    is_array = type(X) is np.ndarray and X.dtype == np.float64 and X.size > 0
-    is_named = hasattr(fitted, "feature_names_in_")
-    return is_array and X.shape[1:] == (fitted.n_features_in_,) and not is_named

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
-from streamconf.inference.full.sets import SearchTrial, count_rivals, rounding_slack
+from streamconf.inference.full.sets import SearchTrial, count_exceedances, rounding_slack
 from streamconf.sklearn.base import as_array, fit_copy, predict
 
 Score: TypeAlias = Callable[[Any, Any, Floats], ArrayLike]
@@ -22,9 +22,7 @@ def table_copy(X: Any) -> Any:
         return X.tocsr(copy=True)
     if hasattr(X, "iloc"):
         return X.copy()
-    if hasattr(X, "vstack"):  # polars
-        return X.clone()
-    return as_array(X).copy("K")
+    return X.clone() if hasattr(X, "vstack") else as_array(X).copy("K")  # polars has vstack
 
 
 def with_row(X: Any, row: Any) -> Any:
@@ -57,9 +55,8 @@ def _pandas_with_row(X: Any, row: Any) -> Any:
 
 def refit_residuals(model: Any, rows: Any, y: Floats, label: float, seed: int) -> Floats:
     labels: Floats = np.append(y, label)
-    return labels - predict(
-        fit_copy(model, table_copy(rows), labels.copy(), seed), table_copy(rows)
-    )
+    refitted = fit_copy(model, table_copy(rows), labels.copy(), seed)
+    return labels - predict(refitted, table_copy(rows))
 
 
 class Search:
@@ -74,14 +71,18 @@ class Search:
         predictions = predict(self.fitted, table_copy(rows))
         error = float(np.median(np.abs(self.y - predictions[:-1])))
         return SearchTrial(
-            lambda label: self._rivals(rows, label), predictions[-1], self.y, error, self.grid_size
+            lambda label: self._exceedances(rows, label),
+            predictions[-1],
+            self.y,
+            error,
+            self.grid_size,
         )
 
-    def _rivals(self, rows: Any, label: float) -> int:
+    def _exceedances(self, rows: Any, label: float) -> int:
         labels = np.append(self.y, label)
         if self.score is None:
             residuals = refit_residuals(self.fitted, rows, self.y, label, self.seed)
-            return count_rivals(residuals[:-1], residuals[-1], rounding_slack(labels))
+            return count_exceedances(residuals[:-1], residuals[-1], rounding_slack(labels))
         model = fit_copy(self.fitted, table_copy(rows), labels.copy(), self.seed)
         scores = np.asarray(self.score(model, table_copy(rows), labels), np.float64)
         if scores.shape != labels.shape:

@@ -1,4 +1,4 @@
-"""Which estimators have an exact route to the full conformal set, and which route."""
+"""Which estimators have an exact method for the full conformal set, and which method."""
 
 from contextlib import suppress
 from functools import partial
@@ -18,19 +18,14 @@ from sklearn.pipeline import Pipeline
 
 from streamconf.arrays import Floats
 from streamconf.errors import InputError
+from streamconf.inference.full import smoother
 from streamconf.inference.full.lasso import LassoFit
 from streamconf.inference.full.sets import Trial
-from streamconf.inference.full.smoother import (
-    KernelSmoother,
-    RidgeSmoother,
-    Smoother,
-    trial_by_two_refits,
-)
 from streamconf.sklearn.full_refits import refit_residuals, table_copy, with_row
 
 MOST_KERNEL_ROWS = 10_000  # a kernel matrix of 800 MB
 _LOOSEST_LASSO = 1e-4  # scikit-learn's default `tol`
-_BLIND_TO_TARGET = (
+_UNSUPERVISED_STEPS = (
     PCA,
     SimpleImputer,
     preprocessing.FunctionTransformer,
@@ -51,7 +46,7 @@ class Direct:
 
     def __init__(self, model: Any, X: Any, y: Floats) -> None:
         self.model, self.X, self.y = model, np.asarray(X, np.float64), y
-        self.solved: Smoother | LassoFit | None = None
+        self.solved: smoother.Smoother | LassoFit | None = None
         with suppress(np.linalg.LinAlgError):  # a singular design is left to the estimator
             self.solved = _solve(model, self.X, y)
 
@@ -61,7 +56,7 @@ class Direct:
         if isinstance(self.model, Lasso):
             raise ArithmeticError("the design has no singular value decomposition")
         residuals_at = partial(refit_residuals, self.model, with_row(self.X, row), self.y, seed=0)
-        return trial_by_two_refits(residuals_at, float(self.y.mean()), self.y)
+        return smoother.trial_by_two_refits(residuals_at, float(self.y.mean()), self.y)
 
 
 class AfterSteps:
@@ -79,14 +74,14 @@ class AfterSteps:
         return Direct(self.pipeline[-1], features[:-1], self.y).trial(features[-1:])
 
 
-def exact_route(fitted: Any, X: Any, y: Floats) -> Direct | AfterSteps | str:
-    """The route, or why there is none."""
+def exact_method(fitted: Any, X: Any, y: Floats) -> Direct | AfterSteps | str:
+    """The method, or why there is none."""
     if type(fitted) is not Pipeline:
-        return _obstacle(fitted, X) or Direct(fitted, X, y)
+        return _why_inexact(fitted, X) or Direct(fitted, X, y)
     for name, step in fitted.steps[:-1]:
         if not _ignores_target(step):
             return f"the step {name!r} is not known to ignore the target"
-    return _obstacle(fitted[-1], _features(fitted, table_copy(X))) or AfterSteps(fitted, X, y)
+    return _why_inexact(fitted[-1], _features(fitted, table_copy(X))) or AfterSteps(fitted, X, y)
 
 
 def require_room(estimator: Any, rows: int) -> None:
@@ -98,7 +93,7 @@ def require_room(estimator: Any, rows: int) -> None:
         )
 
 
-def _obstacle(model: Any, X: Any) -> str | None:
+def _why_inexact(model: Any, X: Any) -> str | None:
     kind = type(model)  # a subclass may fit in any way
     if kind not in (LinearRegression, Ridge, KernelRidge, Lasso):
         return f"{kind.__name__} is not LinearRegression, Ridge, KernelRidge or Lasso"
@@ -120,7 +115,7 @@ def _ignores_target(step: Any) -> bool:
         return all(_ignores_target(inner) for _, inner in step.steps)
     if type(step) is ColumnTransformer:
         return all(map(_ignores_target, [step.remainder, *(t for _, t, _ in step.transformers)]))
-    return step is None or isinstance(step, str) or type(step) in _BLIND_TO_TARGET
+    return step is None or isinstance(step, str) or type(step) in _UNSUPERVISED_STEPS
 
 
 def _features(pipeline: Pipeline, X: Any) -> Any:
@@ -130,7 +125,7 @@ def _features(pipeline: Pipeline, X: Any) -> Any:
         raise InputError(f"the pipeline's steps failed: {error}") from error
 
 
-def _solve(model: Any, X: Floats, y: Floats) -> Smoother | LassoFit:
+def _solve(model: Any, X: Floats, y: Floats) -> smoother.Smoother | LassoFit:
     alpha = float(np.ravel(getattr(model, "alpha", 0))[0])
     if isinstance(model, Lasso):
         return LassoFit(X, y, alpha, bool(model.fit_intercept))
@@ -138,7 +133,7 @@ def _solve(model: Any, X: Floats, y: Floats) -> Smoother | LassoFit:
         named = {"gamma": model.gamma, "degree": model.degree, "coef0": model.coef0}
         settings = (model.kernel_params or {}) if callable(model.kernel) else named
         kernel = partial(pairwise_kernels, metric=model.kernel, filter_params=True, **settings)
-        return KernelSmoother(X, y, alpha, kernel)
+        return smoother.KernelSmoother(X, y, alpha, kernel)
     # LinearRegression drops singular values below `tol` times the largest.
     cutoff = max(getattr(model, "tol", 0), 1e-6)
-    return RidgeSmoother(X, y, alpha, bool(model.fit_intercept), cutoff)
+    return smoother.RidgeSmoother(X, y, alpha, bool(model.fit_intercept), cutoff)

@@ -1,31 +1,28 @@
 """`InSampleConformal`: an interval for every training row, by swapping halves."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing
+from sklearn.utils.validation import validate_data
 
-from streamconf.arrays import Rows
 from streamconf.errors import InputError, SettingsError
 from streamconf.inference.ranks import bounds_around, radii_from_others, split_in_halves
-from streamconf.intervals.settings import DEFAULT_LEVEL, checked_level
-from streamconf.sklearn.base import (
-    Wrapper,
-    checked_rows,
-    checked_seed,
-    group_numbers,
-    require_trainable,
-)
+from streamconf.intervals.settings import checked_level
+from streamconf.sklearn import base
 from streamconf.sklearn.split_fit import fit_scaled
 
 
-class InSampleConformal(Wrapper):
+@dataclass(eq=False, repr=False, kw_only=True)
+class InSampleConformal(base.Wrapper):
     """`lower_` and `upper_` cover a fresh label of a training row, if rows are exchangeable.
 
     A row's interval never depends on its own label, so a label far outside it is suspect.
 
+    >>> import numpy as np
     >>> from sklearn.linear_model import Ridge
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(200, 2))
@@ -38,27 +35,22 @@ class InSampleConformal(Wrapper):
     "Distribution-Free Predictive Inference for Regression", JASA 113 (2018).
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        confidence_level: float = DEFAULT_LEVEL,
-        *,
-        scale_estimator: Any = None,
-        seed: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.confidence_level = confidence_level
-        self.scale_estimator = scale_estimator
-        self.seed = seed
+    scale_estimator: Any = None
 
     def fit(self, X: Any, y: Any, row_groups: ArrayLike | None = None) -> Self:
         """Rows with one label in `row_groups` go to the same half."""
-        level, seed = checked_level(self.confidence_level), checked_seed(self.seed)
-        _require_refittable("estimator", self.estimator)
+        level, seed = checked_level(self.confidence_level), base.checked_seed(self.seed)
+        base.require_trainable("estimator", self.estimator)
+        if isinstance(self.estimator, FrozenEstimator):
+            raise SettingsError("estimator is refitted on each half, so it cannot be frozen")
         if self.scale_estimator is not None:
-            require_trainable("scale_estimator", self.scale_estimator)
-        X, y = checked_rows(X, y, 2)
-        units = _units(row_groups, len(y))
+            base.require_trainable("scale_estimator", self.scale_estimator)
+        X, y = base.checked_rows(X, y, 2)
+        units = np.arange(len(y))
+        if row_groups is not None:
+            units = base.group_numbers("row_groups", row_groups, len(y))
+        if not units.any():
+            raise InputError("row_groups has one label, and each half needs its own")
         halves = split_in_halves(units, seed)
         models, (predictions, radii) = [], np.empty((2, len(y)))
         for rows, train in (halves, halves[::-1]):
@@ -69,23 +61,8 @@ class InSampleConformal(Wrapper):
             radii[rows] = radii_from_others(scores, level) * scales
             models.append(fit.model)
 
-        self._note_columns(X)
+        validate_data(self, X, skip_check_array=True)  # notes the columns
         self.units_, self.halves_, self.estimators_ = units, halves, models
         self.predictions_ = predictions
         self.lower_, self.upper_ = bounds_around(predictions, radii)
         return self
-
-
-def _require_refittable(name: str, estimator: Any) -> None:
-    require_trainable(name, estimator)
-    if isinstance(estimator, FrozenEstimator):
-        raise SettingsError(f"{name} is refitted on each half, so it cannot be frozen")
-
-
-def _units(row_groups: ArrayLike | None, count: int) -> Rows:
-    if row_groups is None:
-        return np.arange(count)
-    units = group_numbers("row_groups", row_groups, count)
-    if not units.any():
-        raise InputError("row_groups has one label, and each half needs its own")
-    return units

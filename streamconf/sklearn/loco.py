@@ -17,7 +17,6 @@ from streamconf.inference.importance import (
     Importance,
     excess_bounds,
     excess_errors,
-    feature_summaries,
     summarise,
 )
 from streamconf.intervals.settings import DEFAULT_LEVEL
@@ -45,6 +44,7 @@ def loco(
 ) -> Importance:
     """How much the absolute error grows when the estimator is refitted without each feature.
 
+    >>> import numpy as np
     >>> from sklearn.linear_model import Ridge
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(300, 4))
@@ -69,7 +69,10 @@ def loco(
     if statistic == "median" and row_groups is not None:
         raise SettingsError("the median's interval needs independent rows: use the mean")
     keep = keeps_columns(estimator, removal)
-    X, target = checked_rows(as_table(X), y, 2)
+    X = X if hasattr(X, "shape") else as_array(X)  # frames keep their names and types
+    if len(X.shape) != 2 or not X.shape[1]:
+        raise InputError(f"X must have rows and columns, not the shape {X.shape}")
+    X, target = checked_rows(X, y, 2)
     features = column_groups(X, groups)
     if (cells := len(target) * len(features)) > MOST_CELLS:
         raise InputError(
@@ -84,11 +87,12 @@ def loco(
     )
     reduced = np.column_stack(columns)
     observed = excess_errors(target, fit.predictions_, reduced)
-    intervals = summarise(observed, fit.halves_, fit.units_, statistic, confidence_level)
     return Importance(
         *excess_bounds(fit.lower_, fit.upper_, fit.predictions_, reduced),
         observed,
-        feature_summaries(features, intervals),
+        summarise(
+            list(features), observed, [*fit.halves_], fit.units_, statistic, confidence_level
+        ),
         statistic,
         confidence_level,
         row_groups is not None,
@@ -114,7 +118,7 @@ def _predict_without(
         if keep:
             rest = made_constant(X, places, fullest_row(X, places, train))
         else:
-            rest = dropped(X, places)
+            rest = _safe_indexing(X, np.delete(np.arange(X.shape[1]), places), axis=1)
         try:
             model = fit_copy(estimator, _safe_indexing(rest, train), y[train], seed)
             predictions[rows] = predict(model, _safe_indexing(rest, rows))
@@ -122,15 +126,6 @@ def _predict_without(
             hint = "" if keep else ' If the estimator needs every column, give removal="constant".'
             raise InputError(f"without {name!r}: {error}{hint}") from error
     return predictions
-
-
-def as_table(X: Any) -> Any:
-    """Frames keep their names and types, and the estimator judges the values."""
-    if not hasattr(X, "shape"):
-        X = as_array(X)
-    if len(X.shape) != 2 or not X.shape[1]:
-        raise InputError(f"X must have rows and columns, not the shape {X.shape}")
-    return X
 
 
 def column_groups(X: Any, groups: Groups) -> dict[Any, list[int]]:
@@ -157,10 +152,6 @@ def keeps_columns(estimator: Any, removal: str) -> bool:
     if removal != "auto":
         return removal == "constant"
     return any(isinstance(part, ColumnTransformer) for part in estimator.get_params().values())
-
-
-def dropped(X: Any, places: list[int]) -> Any:
-    return _safe_indexing(X, np.delete(np.arange(X.shape[1]), places), axis=1)
 
 
 def made_constant(X: Any, places: list[int], row: int) -> Any:

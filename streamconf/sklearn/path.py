@@ -1,5 +1,6 @@
 """`PathCVC`: cross-validation with confidence along a path of linear models."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,14 +13,16 @@ from streamconf.selection import paths
 from streamconf.selection.cvc import MOST_MODELS
 from streamconf.selection.paths import SharedMoments, Standardised
 from streamconf.settings import require_choice, whole_number
-from streamconf.sklearn.selector import Loss, Selector, require_room
+from streamconf.sklearn.selector import Selector, require_room
 
 MOST_COLUMNS = 5_000  # a Gram matrix of 200 MB
 
 
+@dataclass(eq=False, repr=False)
 class PathCVC(Selector):
     """The lasso, least squares on the lasso's columns, forward stepwise or ridge, tuned by CVC.
 
+    >>> import numpy as np
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(200, 30))
     >>> y = 2 * X[:, 3] - X[:, 7] + rng.normal(size=200)
@@ -33,28 +36,10 @@ class PathCVC(Selector):
     J. Lei, "Cross-Validation with Confidence", JASA 115 (2020).
     """
 
-    def __init__(
-        self,
-        path: str = "lasso",
-        *,
-        penalties: int | ArrayLike = 50,
-        max_steps: int = 100,
-        cv: Any = 5,
-        alpha: float = 0.05,
-        refit: str = "simplest",
-        loss: Loss = "squared_error",
-        draws: int = 2_000,
-        seed: int = 0,
-    ) -> None:
-        self.path = path
-        self.penalties = penalties
-        self.max_steps = max_steps
-        self.cv = cv
-        self.alpha = alpha
-        self.refit = refit
-        self.loss = loss
-        self.draws = draws
-        self.seed = seed
+    path: str = "lasso"
+    _: KW_ONLY
+    penalties: int | ArrayLike = 50
+    max_steps: int = 100
 
     def fit(
         self, X: Any, y: Any, time: ArrayLike | None = None, *, groups: ArrayLike | None = None

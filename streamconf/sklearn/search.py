@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass
 from itertools import product
 from typing import Any, Self
 
@@ -17,13 +18,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError, SettingsError
-from streamconf.selection.losses import checked_complexities
-from streamconf.sklearn.selector import Folds, Loss, Selector, require_room
+from streamconf.selection.tables import checked_complexities
+from streamconf.sklearn.selector import Folds, Selector, require_room
 
 
+@dataclass(eq=False, repr=False)
 class CVCSearch(MetaEstimatorMixin, Selector):  # type: ignore[misc]
     """Cross-validation with confidence over a grid of regressors.
 
+    >>> import numpy as np
     >>> from sklearn.tree import DecisionTreeRegressor
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(300, 2))
@@ -44,32 +47,12 @@ class CVCSearch(MetaEstimatorMixin, Selector):  # type: ignore[misc]
     J. Lei, "Cross-Validation with Confidence", JASA 115 (2020).
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        param_grid: Any = None,
-        *,
-        complexity: Callable[[Any], float] | ArrayLike | None = None,
-        cv: Any = 5,
-        alpha: float = 0.05,
-        refit: str = "simplest",
-        loss: Loss = "squared_error",
-        n_jobs: int | None = None,
-        verbose: int = 0,
-        draws: int = 2_000,
-        seed: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.param_grid = param_grid
-        self.complexity = complexity
-        self.cv = cv
-        self.alpha = alpha
-        self.refit = refit
-        self.loss = loss
-        self.n_jobs = n_jobs
-        self.verbose = verbose
-        self.draws = draws
-        self.seed = seed
+    estimator: Any
+    param_grid: Any = None
+    _: KW_ONLY
+    complexity: Callable[[Any], float] | ArrayLike | None = None
+    n_jobs: int | None = None
+    verbose: int = 0
 
     def fit(
         self, X: Any, y: Any, time: ArrayLike | None = None, *, groups: ArrayLike | None = None
@@ -78,7 +61,9 @@ class CVCSearch(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         (X,) = indexable(X)
         y, folds = self._prepare(X, y, time, groups, ["simplest", "best"])
         names, self.params_, models = self._candidates(folds)
-        complexities = self._complexities(models)
+        given = np.zeros(len(models)) if self.complexity is None else self.complexity
+        values = [given(model) for model in models] if callable(given) else given
+        complexities = checked_complexities("complexity", values, len(models))
         named = dict(zip(names, models, strict=True))
         parallel = Parallel(n_jobs=self.n_jobs, verbose=self.verbose)
         predictions, self.failures_ = cross_predict(named, X, y, folds, parallel)
@@ -129,13 +114,6 @@ class CVCSearch(MetaEstimatorMixin, Selector):  # type: ignore[misc]
         counts = Counter(names)
         unique = [name if counts[name] == 1 else f"{name} #{i}" for i, name in enumerate(names)]
         return unique, settings, models
-
-    def _complexities(self, models: list[Any]) -> Floats:
-        if self.complexity is None:
-            return np.zeros(len(models))
-        given = self.complexity
-        values = [given(model) for model in models] if callable(given) else given
-        return checked_complexities("complexity", values, len(models))
 
 
 def _brief(value: object) -> str:

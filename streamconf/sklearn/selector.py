@@ -15,9 +15,9 @@ from sklearn.utils import _safe_indexing
 from streamconf.arrays import Floats, Rows
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection.cvc import FEWEST_ROWS, MOST_MODELS, MOST_MODELS_IN_TIME, cvc
-from streamconf.selection.losses import LARGEST_LOSS, checked_alpha
+from streamconf.selection.tables import LARGEST_LOSS, checked_alpha
 from streamconf.settings import require_choice, whole_number
-from streamconf.sklearn.base import checked_seed, checked_target, group_numbers, one_per_row
+from streamconf.sklearn.base import checked_rows, checked_seed, group_numbers, one_per_row
 from streamconf.times import epoch_millis
 
 Loss: TypeAlias = str | Callable[[Floats, Floats], ArrayLike]
@@ -96,13 +96,14 @@ def _times(values: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
+@dataclass(eq=False, repr=False, kw_only=True)
 class Selector(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    cv: Any
-    alpha: float
-    refit: str
-    loss: Loss
-    draws: int
-    seed: int
+    cv: Any = 5
+    alpha: float = 0.05
+    refit: str = "simplest"
+    loss: Loss = "squared_error"
+    draws: int = 2_000
+    seed: int = 0
 
     def _prepare(
         self, X: Any, y: Any, time: ArrayLike | None, groups: ArrayLike | None, refits: list[str]
@@ -112,7 +113,7 @@ class Selector(RegressorMixin, BaseEstimator):  # type: ignore[misc]
         require_choice("refit", self.refit, refits)
         if not callable(self.loss):
             require_choice("loss", self.loss, list(_LOSSES))
-        target = _checked_target(X, y)
+        X, target = checked_rows(X, y, FEWEST_ROWS, LARGEST_LOSS**0.5)
         return target, make_folds(self.cv, X, target, time, groups, checked_seed(self.seed))
 
     def _test(
@@ -186,15 +187,6 @@ def require_room(candidates: int, folds: Folds) -> None:
         raise SettingsError(f"there must be 1 to {most:,} candidates, not {candidates:,}")
     if (size := candidates * sum(map(len, folds.tests))) > MOST_LOSSES:
         raise InputError(f"held-out rows times candidates is {size:,}, over {MOST_LOSSES:,}")
-
-
-def _checked_target(X: Any, y: Any) -> Floats:
-    target = checked_target(X, y)
-    if len(target) < FEWEST_ROWS:
-        raise InputError(f"too few rows: the test needs {FEWEST_ROWS}, and n_samples={len(target)}")
-    if np.abs(target).max() > LARGEST_LOSS**0.5:
-        raise InputError(f"the target holds values beyond {LARGEST_LOSS**0.5:g}")
-    return target
 
 
 def _by_group(table: Floats, groups: Rows) -> Floats:

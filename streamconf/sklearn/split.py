@@ -1,6 +1,7 @@
 """`SplitConformalRegressor`: fit on some rows, rank the errors on the others."""
 
 import math
+from dataclasses import dataclass
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -9,36 +10,30 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import _safe_indexing
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from streamconf.arrays import Floats, Rows
 from streamconf.errors import SettingsError
 from streamconf.inference.ranks import bounds_around, conformal_radius
 from streamconf.intervals.settings import (
-    DEFAULT_LEVEL,
     DEFAULT_WINDOW,
     MAX_WINDOW,
     checked_level,
     exact_level,
 )
 from streamconf.settings import whole_number
-from streamconf.sklearn.base import (
-    Wrapper,
-    checked_rows,
-    checked_seed,
-    predict,
-    require_regressor,
-    require_trainable,
-)
-from streamconf.sklearn.split_fit import ScaledFit, fit_scaled, scale_prefit
+from streamconf.sklearn import base
+from streamconf.sklearn.split_fit import ScaledFit, fit_scaled
 
 if TYPE_CHECKING:
     from streamconf.intervals.calibrator import Calibrator
 
 
-class SplitConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
+@dataclass(eq=False, repr=False, kw_only=True)
+class SplitConformalRegressor(RegressorMixin, base.Wrapper):  # type: ignore[misc]
     """Intervals for any regressor, covering at least the level if rows are exchangeable.
 
+    >>> import numpy as np
     >>> from sklearn.linear_model import Ridge
     >>> rng = np.random.default_rng(0)
     >>> X = rng.normal(size=(4_000, 2))
@@ -57,40 +52,25 @@ class SplitConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
     Regression", JASA 113 (2018).
     """
 
-    def __init__(
-        self,
-        estimator: Any,
-        confidence_level: float = DEFAULT_LEVEL,
-        *,
-        prefit: bool = False,
-        scale_estimator: Any = None,
-        calibration_size: float = 0.5,
-        shuffle: bool = True,
-        seed: int = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.confidence_level = confidence_level
-        self.prefit = prefit
-        self.scale_estimator = scale_estimator
-        self.calibration_size = calibration_size
-        self.shuffle = shuffle
-        self.seed = seed
+    prefit: bool = False
+    scale_estimator: Any = None
+    calibration_size: float = 0.5
+    shuffle: bool = True
 
     def fit(self, X: Any, y: Any) -> Self:
         checked_level(self.confidence_level)
-        seed, prefit = checked_seed(self.seed), self._checked_prefit()
+        seed, prefit = base.checked_seed(self.seed), self._checked_prefit()
         learns = not prefit or self.scale_estimator is not None
-        X, y = checked_rows(X, y, 2 if learns else 1)
+        X, y = base.checked_rows(X, y, 2 if learns else 1)
         if learns:
             train, rows = self._split(len(y), seed)
-            learn = scale_prefit if prefit else fit_scaled
             fitting = _safe_indexing(X, train)
-            fit = learn(self.estimator, self.scale_estimator, fitting, y[train], seed)
+            fit = fit_scaled(self.estimator, self.scale_estimator, fitting, y[train], seed, prefit)
         else:
             fit, rows = ScaledFit(self.estimator), np.arange(len(y))
         predictions, scales = fit.predict(_safe_indexing(X, rows))
 
-        self._note_columns(X)
+        validate_data(self, X, skip_check_array=True)  # notes the columns
         self._fit, self._calibration = fit, (predictions, y[rows], scales)
         self.estimator_, self.scale_estimator_ = fit.model, fit.scale_model
         self.calibration_rows_ = rows
@@ -99,7 +79,7 @@ class SplitConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         check_is_fitted(self)
-        return predict(self.estimator_, X)
+        return base.predict(self.estimator_, X)
 
     def predict_scale(self, X: Any) -> Floats:
         """What each row's width is proportional to: 1 without a `scale_estimator`."""
@@ -134,11 +114,11 @@ class SplitConformalRegressor(RegressorMixin, Wrapper):  # type: ignore[misc]
 
     def _checked_prefit(self) -> bool:
         if self.scale_estimator is not None:
-            require_trainable("scale_estimator", self.scale_estimator)
+            base.require_trainable("scale_estimator", self.scale_estimator)
         if not (self.prefit or isinstance(self.estimator, FrozenEstimator)):
-            require_trainable("estimator", self.estimator)
+            base.require_trainable("estimator", self.estimator)
             return False
-        require_regressor("estimator", self.estimator, ("predict",))
+        base.require_methods("estimator", self.estimator, "predict")
         try:
             if isinstance(self.estimator, BaseEstimator):
                 check_is_fitted(self.estimator)

@@ -84,8 +84,8 @@ def test_the_summary_holds_jointly_even_if_the_halves_are_copies():
     rng, halves, held = np.random.default_rng(0), tuple(np.arange(100).reshape(2, 50)), []
     for _ in range(400):
         values = np.tile(rng.normal(size=(50, 10)), (2, 1))
-        _, lower, upper = summarise(values, halves, np.arange(100), "mean", 0.8)
-        held.append(((lower <= 0) & (upper >= 0)).all())
+        summary = summarise(range(10), values, halves, np.arange(100), "mean", 0.8)
+        held.append(all(each.lower <= 0 <= each.upper for each in summary))
     assert np.mean(held) == pytest.approx(0.99**10, abs=0.04)
 
 

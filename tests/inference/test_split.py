@@ -186,7 +186,7 @@ def test_bad_data_is_named_and_leaves_the_fit_as_it_was():
         ((gaps, y), "Ridge failed on 20 rows: Input X contains NaN"),
         ((X, gaps[:, 0]), "one finite number a row"),
         ((X, y[1:]), "differ in length"),
-        ((X[:1], y[:1]), "splitting needs 2 rows"),
+        ((X[:1], y[:1]), "needs 2 rows"),
     ]:
         with pytest.raises(InputError, match=message):
             fit.fit(*data)

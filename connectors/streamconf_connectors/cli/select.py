@@ -1,5 +1,6 @@
 """The `select` command."""
 
+from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -56,6 +57,7 @@ def select(
     Exit codes: 0 done, 1 bad input or settings, 2 bad usage, 3 too few rows, 4 Kafka failed,
     5 done but the metrics were not saved.
     """
+    options = dict(locals())  # the job's fields are named as these parameters
     from streamconf_connectors.select.job import SelectJob
     from streamconf_connectors.select.metrics import MetricsTarget
     from streamconf_connectors.service.config import load_config
@@ -64,31 +66,10 @@ def select(
     if settings and file and not (last or publish):
         flag = next(iter(settings)).replace("_", "-")
         raise SettingsError(f"--{flag} is for Kafka, which needs --last or --publish")
-    job = SelectJob(
-        file=file,
-        last=last,
-        out=out,
-        method=method,
-        search=search,
-        target=target,
-        id=id,
-        key=tuple(key or ()),
-        time=time,
-        features=tuple(feature or ()),
-        exclude=tuple(exclude or ()),
-        categorical=tuple(categorical or ()),
-        time_format=time_format,
-        decimal=decimal,
-        encoding=encoding,
-        alpha=alpha,
-        holdout=holdout,
-        max_rows=max_rows,
-        max_categories=max_categories,
-        seed=seed,
-        importance=importance,
-        publish=publish,
-        config=load_config(settings, config) if uses_kafka else None,
-    )
+    options["config"] = load_config(settings, config) if uses_kafka else None
+    repeated = {"key": key, "features": feature, "exclude": exclude, "categorical": categorical}
+    options |= {name: tuple(values or ()) for name, values in repeated.items()}
+    job = SelectJob(**{field.name: options[field.name] for field in fields(SelectJob)})
     metrics = MetricsTarget(metrics_file, pushgateway)
     from streamconf_connectors.select.run import select_in_terminal
 

@@ -1,6 +1,7 @@
 """From features to a matrix of numbers, and from its coefficients to a model file."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ class Coding(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Design:
+class ModelMatrix:
     """Learned from the rows for fitting alone."""
 
     sample: Sample
@@ -30,14 +31,14 @@ class Design:
     codings: dict[str, Coding]
     left_out: dict[str, str]
 
-    @property
-    def owners(self) -> list[str]:
+    @cached_property
+    def term_features(self) -> np.ndarray:
         """The feature behind each column of the matrix."""
-        widths = {name: coding.table.shape[1] for name, coding in self.codings.items()}
-        return [*self.medians, *(name for name, width in widths.items() for _ in range(width))]
+        coded = (name for name, coding in self.codings.items() for _ in coding.table.T)
+        return np.array([*self.medians, *coded], object)
 
     def matrix(self, rows: slice) -> Floats:
-        matrix = np.empty((len(self.sample.actuals[rows]), len(self.owners)), order="F")
+        matrix = np.empty((len(self.sample.actuals[rows]), len(self.term_features)), order="F")
         columns = iter(matrix.T)
         for name, median in self.medians.items():
             next(columns)[:] = _filled(self.sample.numbers[name][rows], median)
@@ -49,8 +50,8 @@ class Design:
 
     def model_file(self, intercept: float, coefficients: Floats) -> bytes:
         """With only the features that count, so that records need no others."""
-        owners = np.array(self.owners, object)
-        own = {name: coefficients[owners == name] for name in owners[coefficients != 0]}
+        terms = self.term_features
+        own = {name: coefficients[terms == name] for name in terms[coefficients != 0]}
         slopes = {name: own[name][0] for name in self.medians if name in own}
         effects = {
             name: {self.sample.categories[name].labels[n]: table[n] @ own[name] for n in kept}
@@ -61,7 +62,7 @@ class Design:
         return dump_linear(intercept, slopes, effects, fill)
 
 
-def make_design(sample: Sample, rows: slice, max_categories: int) -> Design:
+def make_model_matrix(sample: Sample, rows: slice, max_categories: int) -> ModelMatrix:
     medians, codings, left_out = {}, {}, dict(sample.left_out)
     for name, values in sample.numbers.items():
         present = values[rows][~np.isnan(values[rows])]
@@ -75,8 +76,8 @@ def make_design(sample: Sample, rows: slice, max_categories: int) -> Design:
             codings[name] = coding
         else:
             left_out[name] = f"has no two categories with {_FEWEST_OF_A_CATEGORY} rows each"
-    design = Design(sample, medians, codings, dict(sorted(left_out.items())))
-    terms = len(design.owners)
+    design = ModelMatrix(sample, medians, codings, dict(sorted(left_out.items())))
+    terms = len(design.term_features)
     if not terms:
         reasons = "".join(f"; {name!r} {why}" for name, why in list(left_out.items())[:20])
         raise InputError(f"no column can be a feature{reasons}")

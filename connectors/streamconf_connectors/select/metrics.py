@@ -1,6 +1,6 @@
 """Telling Prometheus that a job has succeeded. Its rules notice when that stops."""
 
-from collections.abc import Mapping
+import time
 from dataclasses import dataclass
 from http.client import HTTPException
 from pathlib import Path
@@ -9,12 +9,6 @@ from urllib.parse import urlsplit
 from prometheus_client import CollectorRegistry, Gauge, push_to_gateway, write_to_textfile
 
 from streamconf.errors import SettingsError, StreamconfError
-
-_HELP = {
-    "last_success_timestamp_seconds": "When the job last succeeded.",
-    "rows": "The rows that it used.",
-    "set_size": "The models in its set.",
-}
 
 
 class MetricsError(StreamconfError):
@@ -36,10 +30,14 @@ class MetricsTarget:
         if self.gateway and not _is_plain_url(self.gateway):
             raise SettingsError("--pushgateway must be like http://HOST:9091, without a password")
 
-    def record(self, name: str, values: Mapping[str, float]) -> None:
+    def record_success(self, name: str, rows: int, set_size: int) -> None:
         registry = CollectorRegistry()
-        for metric, value in values.items():
-            gauge = Gauge(f"streamconf_select_{metric}", _HELP[metric], ["name"], registry=registry)
+        for metric, meaning, value in (
+            ("last_success_timestamp_seconds", "When the job last succeeded.", time.time()),
+            ("rows", "The rows that it used.", rows),
+            ("set_size", "The models in its set.", set_size),
+        ):
+            gauge = Gauge(f"streamconf_select_{metric}", meaning, ["name"], registry=registry)
             gauge.labels(name).set(value)
         try:
             if self.file:

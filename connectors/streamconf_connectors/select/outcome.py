@@ -1,4 +1,4 @@
-"""From a sample to the chosen model, and all that is said about it."""
+"""From a sample to the chosen model, by either method, and all that is said about it."""
 
 import math
 from collections.abc import Iterator
@@ -11,21 +11,15 @@ from threadpoolctl import threadpool_limits
 
 from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError
-from streamconf.inference.importance import (
-    FeatureSummary,
-    excess_errors,
-    feature_summaries,
-    summarise,
-)
+from streamconf.inference.importance import FeatureSummary, excess_errors, summarise
 from streamconf.monitor.records import Prediction, key_text
 from streamconf.selection.cvc import FEWEST_ROWS, MOST_MODELS_IN_TIME, cvc
 from streamconf.selection.gcv.select import gcv_select
 from streamconf.selection.paths import Moments, Standardised, lasso, ridge
-from streamconf.selection.result import CVCResult
 from streamconf.times import as_datetime
 from streamconf_connectors.hosting.candidate import digest_of
 from streamconf_connectors.hosting.linear import LinearModel, load_linear
-from streamconf_connectors.select.design import Design, make_design, predict
+from streamconf_connectors.select.design import ModelMatrix, make_model_matrix, predict
 from streamconf_connectors.select.job import SelectJob
 from streamconf_connectors.select.sample import Sample
 
@@ -58,7 +52,7 @@ class Choice:
     """That of a lasso or ridge fit. The other searches end in least squares."""
 
 
-def choose_by_cvc(design: Design, fitting: slice, job: SelectJob) -> Choice:
+def choose_by_cvc(design: ModelMatrix, fitting: slice, job: SelectJob) -> Choice:
     from streamconf.sklearn.path import PathCVC  # scikit-learn takes a second to import
 
     sample = design.sample
@@ -81,18 +75,20 @@ def choose_by_cvc(design: Design, fitting: slice, job: SelectJob) -> Choice:
     )
 
 
-def choose_by_gcv(design: Design, fitting: slice, held_out: slice, job: SelectJob) -> Choice:
+def choose_by_gcv(design: ModelMatrix, fitting: slice, held_out: slice, job: SelectJob) -> Choice:
     """GCV has no test of its own. The held-out rows give the set, but not the choice."""
-    matrix, actuals = design.matrix(fitting), design.sample.actuals[fitting]
-    fit = gcv_select(matrix, actuals, design.owners, job.search_name)
+    sample = design.sample
+    matrix, actuals = design.matrix(fitting), sample.actuals[fitting]
+    fit = gcv_select(matrix, actuals, design.term_features, job.search_name)
     supports = np.array([step.support for step in fit.path])
     risks = np.array([step.risk for step in fit.path])
     chosen = int((supports == fit.support).all(axis=1).argmax())
     pvalues, members = np.full(len(risks), np.nan), []
-    if len(design.sample.actuals[held_out]) >= FEWEST_ROWS:
+    if len(sample.actuals[held_out]) >= FEWEST_ROWS:
         tested = np.union1d(np.argsort(risks, kind="stable")[:_MOST_TESTED], [chosen])
-        fits = _least_squares(matrix, actuals, supports[tested])
-        result = _test(design, held_out, *fits, job)
+        slopes, intercepts = _least_squares(matrix, actuals, supports[tested])
+        errors = design.matrix(held_out) @ slopes.T + intercepts - sample.actuals[held_out, None]
+        result = cvc(errors**2, job.alpha, seed=job.seed, time_ordered=sample.times is not None)
         pvalues[tested], members = result.pvalues, tested[result.members].tolist()
     sizes = np.array([step.parameters - 1.0 for step in fit.path])
     names = [f"step={step}" for step in range(len(risks))]
@@ -108,17 +104,10 @@ def _least_squares(matrix: Floats, actuals: Floats, supports: Flags) -> tuple[Fl
     return problem.in_input_units(coefficients)
 
 
-def _test(
-    design: Design, rows: slice, coefficients: Floats, intercepts: Floats, job: SelectJob
-) -> CVCResult:
-    errors = design.matrix(rows) @ coefficients.T + intercepts - design.sample.actuals[rows, None]
-    return cvc(errors**2, job.alpha, seed=job.seed, time_ordered=design.sample.times is not None)
-
-
 @dataclass(frozen=True)
 class Outcome:
     job: SelectJob
-    design: Design
+    design: ModelMatrix
     choice: Choice
     file: bytes
     fitted_rows: int
@@ -156,21 +145,17 @@ class Outcome:
         return _root_mean_square(self.sample.actuals[: self.fitted_rows].mean() - self.actuals)
 
     def features_of(self, candidate: int) -> list[str]:
-        return sorted(set(np.array(self.design.owners, object)[self.choice.supports[candidate]]))
+        return sorted(set(self.design.term_features[self.choice.supports[candidate]]))
 
-    def history(self) -> list[Prediction]:
-        """The held-out rows, oldest first, as a calibration."""
+    def calibration_records(self) -> list[Prediction]:
+        """The held-out rows, oldest first, for a warm start."""
         name, fields = self.name, [each[self.fitted_rows :] for each in self.sample.keys]
         keys = fields[0] if len(fields) == 1 else list(zip(*fields, strict=True))
-        pairs = zip(self.predictions.tolist(), self.actuals.tolist(), strict=True)
+        keys = keys if fields else [None] * len(self.actuals)
+        rows = zip(keys, self.predictions.tolist(), self.actuals.tolist(), strict=True)
         return [
-            Prediction(
-                row,
-                key=key_text(keys[row]) if fields else None,
-                actual=actual,
-                predictions={name: value},
-            )
-            for row, (value, actual) in enumerate(pairs)
+            Prediction(row, key=key_text(key), actual=actual, predictions={name: value})
+            for row, (key, value, actual) in enumerate(rows)
         ]
 
     def warnings(self) -> Iterator[str]:
@@ -230,7 +215,7 @@ def select_model(sample: Sample, job: SelectJob) -> Outcome:
         raise InputError(
             f"the target {job.target_name!r} is {sample.actuals[0]:g} in every row{which}"
         )
-    design = make_design(sample, fitting, job.max_categories)
+    design = make_model_matrix(sample, fitting, job.max_categories)
     # The last bits of a sum depend on how many threads share it, and the model's name on those.
     with threadpool_limits(1):
         if job.method == "cvc":
@@ -247,7 +232,7 @@ def _root_mean_square(errors: Floats) -> float:
 
 
 def measure_importance(
-    design: Design, choice: Choice, fitted_rows: int, job: SelectJob
+    design: ModelMatrix, choice: Choice, fitted_rows: int, job: SelectJob
 ) -> list[FeatureSummary]:
     """The chosen features, most important first, each left out and judged on the held-out rows.
 
@@ -258,29 +243,29 @@ def measure_importance(
     if not used.any():
         return []
     fitting, held_out = slice(fitted_rows), slice(fitted_rows, None)
-    owners, slopes = np.array(design.owners, object)[used], choice.coefficients[used]
+    terms, slopes = design.term_features[used], choice.coefficients[used]
     actuals = design.sample.actuals
     moments = Moments.of(design.matrix(fitting)[:, used], actuals[fitting], np.arange(fitted_rows))
-    features = _most_influential(owners, slopes, moments)
+    features = _most_influential(terms, slopes, moments)
     matrix = design.matrix(held_out)[:, used]
-    refits = (_refit(moments, owners != name, choice.penalty, job.search_name) for name in features)
+    refits = (_refit(moments, terms != name, choice.penalty, job.search_name) for name in features)
     reduced = np.column_stack([matrix @ slope + intercept for slope, intercept in refits])
     excess = excess_errors(actuals[held_out], matrix @ slopes + choice.intercept, reduced)
 
     rows = np.arange(len(excess))
     units = rows if design.sample.times is None else rows * _TIME_BLOCKS // len(rows)
-    intervals = summarise(excess, (rows,), units, "mean", 1 - job.alpha)
-    return sorted(feature_summaries(features, intervals), key=lambda each: -each.estimate)
+    summary = summarise(features, excess, [rows], units, "mean", 1 - job.alpha)
+    return sorted(summary, key=lambda each: -each.estimate)
 
 
-def _most_influential(owners: np.ndarray, slopes: Floats, moments: Moments) -> list[str]:
+def _most_influential(terms: np.ndarray, slopes: Floats, moments: Moments) -> list[str]:
     """By the variance that each adds to the fit. The held-out rows must have no say in this."""
 
     def variance(name: str) -> float:
-        own = np.flatnonzero(owners == name)
+        own = np.flatnonzero(terms == name)
         return float(slopes[own] @ moments.products[np.ix_(own, own)] @ slopes[own])
 
-    return sorted(dict.fromkeys(owners), key=variance, reverse=True)[:MOST_FEATURES]
+    return sorted(dict.fromkeys(terms), key=variance, reverse=True)[:MOST_FEATURES]
 
 
 def _refit(moments: Moments, kept: Flags, penalty: float, search: str) -> tuple[Floats, float]:

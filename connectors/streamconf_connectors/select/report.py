@@ -1,6 +1,6 @@
 """The report of a selection."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -15,17 +15,8 @@ _MOST_NAMES = 8
 _CLOSE_UP = 4  # times the span of the set's own errors
 
 
-class Candidate(NamedTuple):
-    name: str
-    status: str
-    change: str
-    size: float
-    error: float
-    pvalue: float
-
-
 def headline(outcome: Outcome) -> str:
-    used, offered = outcome.features_of(outcome.choice.chosen), set(outcome.design.owners)
+    used, offered = outcome.features_of(outcome.choice.chosen), set(outcome.design.term_features)
     return f"Chose {outcome.name}, with {len(used):,} of {counted(len(offered), 'feature')}"
 
 
@@ -64,20 +55,20 @@ def importance_summary(outcome: Outcome) -> str:
 
 
 def _importance_chart(outcome: Outcome) -> Chart | None:
-    """A lane for each feature, with its name above its interval."""
+    """A line for each feature, with its name above its interval."""
     if not outcome.importance:
         return None
     names, *numbers, flags = zip(*outcome.importance, strict=True)
     (estimates, lower, upper), is_important = np.array(numbers), np.array(flags)
-    lanes = -np.arange(len(names), dtype=float)
-    labels = {lane + 0.2: printable(shortened(n, 40)) for lane, n in zip(lanes, names, strict=True)}
-    y = Axis(lanes[-1] - 0.4, 0.8, labels)
+    heights = -np.arange(len(names), dtype=float)
+    labels = {y + 0.2: printable(shortened(n, 40)) for y, n in zip(heights, names, strict=True)}
+    y = Axis(heights[-1] - 0.4, 0.8, labels)
     chart = Chart(value_axis([0, *estimates, *lower, *upper]), y)
     chart.line("target", "No change", [0, 0], [y.low, y.high])
     ends = np.column_stack((lower, upper, upper)).ravel()
-    chart.line("served", "Interval", ends, np.outer(lanes, [1, 1, np.nan]).ravel())
-    chart.dots("rival", "Not shown to matter", estimates[~is_important], lanes[~is_important])
-    chart.dots("in-set", "Matters", estimates[is_important], lanes[is_important])
+    chart.line("served", "Interval", ends, np.outer(heights, [1, 1, np.nan]).ravel())
+    chart.dots("rival", "Not shown to matter", estimates[~is_important], heights[~is_important])
+    chart.dots("in-set", "Matters", estimates[is_important], heights[is_important])
     return chart
 
 
@@ -120,10 +111,10 @@ def _curve(outcome: Outcome, shown: np.ndarray) -> Chart:
     return chart
 
 
-def _candidates(outcome: Outcome) -> list[Candidate]:
+def _candidates(outcome: Outcome) -> Iterator[dict[str, object]]:
     """Those with the least risk, each with how its features differ from the chosen model's."""
     choice = outcome.choice
-    chosen, rows = set(outcome.features_of(choice.chosen)), []
+    chosen = set(outcome.features_of(choice.chosen))
     for index in np.sort(np.argsort(choice.risks, kind="stable")[:_MOST_CANDIDATES]):
         own = set(outcome.features_of(index))
         changes = [
@@ -132,14 +123,11 @@ def _candidates(outcome: Outcome) -> list[Candidate]:
             if names
         ]
         marks = {"chosen": index == choice.chosen, "in the set": index in choice.members}
-        rows.append(
-            Candidate(
-                choice.names[index],
-                ", ".join(mark for mark, applies in marks.items() if applies),
-                "; ".join(changes) or "the same",
-                choice.sizes[index],
-                choice.risks[index] ** 0.5,
-                choice.pvalues[index],
-            )
-        )
-    return rows
+        yield {
+            "name": choice.names[index],
+            "status": ", ".join(mark for mark, applies in marks.items() if applies),
+            "change": "; ".join(changes) or "the same",
+            "size": choice.sizes[index],
+            "error": choice.risks[index] ** 0.5,
+            "pvalue": choice.pvalues[index],
+        }

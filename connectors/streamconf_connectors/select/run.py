@@ -2,7 +2,6 @@
 
 import signal
 import sys
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -38,12 +37,8 @@ def select_in_terminal(job: SelectJob, metrics: MetricsTarget) -> None:
             outcome = run_select(job, progress)
         for line in _summary(outcome):
             print(printable(line, sys.stdout.encoding))
-        values = {
-            "last_success_timestamp_seconds": time.time(),
-            "rows": len(outcome.sample.actuals),
-            "set_size": len(outcome.choice.members),
-        }
-        metrics.record(job.config.service.name if job.config else job.target_name, values)
+        name = job.config.service.name if job.config else job.target_name
+        metrics.record_success(name, len(outcome.sample.actuals), len(outcome.choice.members))
     except tuple(EXIT_CODES) as error:
         print(f"streamconf: {error}", file=sys.stderr)
         sys.exit(next(code for kind, code in EXIT_CODES.items() if isinstance(error, kind)))
@@ -113,5 +108,5 @@ def run_select(job: SelectJob, progress: Callable[[str, float], None]) -> Outcom
         if job.publish:
             assert job.config
             progress("Publishing", 0.95)
-            publish_model(job.config, outcome.name, outcome.file, outcome.history())
+            publish_model(job.config, outcome.name, outcome.file, outcome.calibration_records())
     return outcome

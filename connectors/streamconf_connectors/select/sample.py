@@ -19,7 +19,7 @@ from streamconf_connectors.files.times import time_columns
 from streamconf_connectors.select.job import FEWEST_ROWS, SelectJob, TooFewRowsError
 from streamconf_connectors.select.source import Source
 
-_GLANCE = 2_000  # rows by which a column's kind is judged
+_PREVIEW_ROWS = 2_000  # rows by which a column's kind is judged
 _WIDE = 200  # columns, past which fewer rows have to do
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "at"}
 _ID_WORDS = {"id", "uuid", "guid"}
@@ -40,7 +40,7 @@ _MOST_LABELS = 10_000
 
 
 @dataclass
-class Plan:
+class Features:
     numbers: list[str] = field(default_factory=list)
     categories: dict[str, str] = field(default_factory=dict)
     """SQL for each one's text, spelled as a hosted model will see it."""
@@ -48,8 +48,8 @@ class Plan:
     """The reason for each."""
 
 
-def plan_columns(source: Source, job: SelectJob) -> Plan:
-    table, plan = source.table, Plan()
+def choose_features(source: Source, job: SelectJob) -> Features:
+    table, features = source.table, Features()
 
     def places(*names: str | None) -> set[str]:
         return {table.columns[name].sql for name in names if name in table.columns}
@@ -57,7 +57,7 @@ def plan_columns(source: Source, job: SelectJob) -> Plan:
     for name in job.exclude:
         # Only from Kafka, where a feature may be absent for a while. But a slip would let it in.
         if name not in table.columns:
-            plan.left_out[name] = "is in no record: check its spelling in --exclude"
+            features.left_out[name] = "is in no record: check its spelling in --exclude"
     asked, categorical = places(*job.features), places(*job.categorical)
     _refuse_conflicts(source, job, asked | categorical)
     unused = places(source.target, source.id, source.time, *job.exclude)
@@ -66,23 +66,23 @@ def plan_columns(source: Source, job: SelectJob) -> Plan:
     strings = frozenset() if places(source.target) <= table.strings else table.strings
     # A column has the name that the user gave it, if any.
     names = {column.sql: name for name, column in table.columns.items()}
-    _glance_at_rows(table)
+    _create_preview(table)
     for name in sorted(names.values()):
         column = table.columns[name]
         if column.sql in unused or (asked and column.sql not in asked | categorical):
             continue
-        values = _glance(table, column)
+        values = _preview_values(table, column)
         is_string = column.sql in strings
         is_text = is_string or column.sql in categorical
         is_number = not is_text and _is_number(name, values, job.max_categories)
         is_named = column.sql in asked | categorical
-        if reason := _objection(name, values, is_number, is_named):
-            plan.left_out[name] = reason
-        elif is_number and (is_named or not _is_id(name)):
-            plan.numbers.append(name)
+        if reason := _why_left_out(name, values, is_number, is_named):
+            features.left_out[name] = reason
+        elif is_number and (is_named or _last_word(name) not in _ID_WORDS):
+            features.numbers.append(name)
         else:
-            plan.categories[name] = _category(table, name, values, is_string)
-    return plan
+            features.categories[name] = _category(table, name, values, is_string)
+    return features
 
 
 def _refuse_conflicts(source: Source, job: SelectJob, features: set[str]) -> None:
@@ -92,23 +92,23 @@ def _refuse_conflicts(source: Source, job: SelectJob, features: set[str]) -> Non
             raise SettingsError(f"{name!r} cannot be both {role} and a feature")
 
 
-def _glance_at_rows(table: Table) -> None:
+def _create_preview(table: Table) -> None:
     """Rows from all over the table, with their counts: the same ones in any order."""
     cells = ", ".join(sorted({column.sql for column in table.columns.values()}))
-    rows = _GLANCE if len(table.columns) <= _WIDE else _GLANCE // 8
+    rows = _PREVIEW_ROWS if len(table.columns) <= _WIDE else _PREVIEW_ROWS // 8
     table.database.execute(f"""
-        CREATE TABLE glance AS SELECT {cells}, times FROM source JOIN (
+        CREATE TABLE preview AS SELECT {cells}, times FROM source JOIN (
             SELECT min(rowid) AS row, count(*) AS times FROM source
             GROUP BY hash({cells}) ORDER BY hash({cells}) LIMIT {rows}) ON source.rowid = row
     """)
 
 
-def _glance(table: Table, column: Column) -> Counter[str]:
+def _preview_values(table: Table, column: Column) -> Counter[str]:
     """A column that is nearly empty is searched whole."""
-    for rows in ("glance", f"(SELECT {column.sql}, 1 AS times FROM source)"):
+    for rows in ("preview", f"(SELECT {column.sql}, 1 AS times FROM source)"):
         found = table.database.execute(f"""
             SELECT trim({column.text}) AS cell, sum(times) FROM {rows} WHERE NOT {_is_blank(column)}
-            GROUP BY cell ORDER BY hash(cell) LIMIT {_GLANCE}
+            GROUP BY cell ORDER BY hash(cell) LIMIT {_PREVIEW_ROWS}
         """).fetchall()
         if found:
             break
@@ -133,7 +133,7 @@ def _is_number(name: str, values: Counter[str], max_categories: int) -> bool:
     return share <= MOST_STRAYS
 
 
-def _objection(name: str, values: Counter[str], is_number: bool, is_named: bool) -> str | None:
+def _why_left_out(name: str, values: Counter[str], is_number: bool, is_named: bool) -> str | None:
     """Why a column should be no feature. The user's word overrules all that is only a guess."""
     if not is_number and _share(values, _NESTED.fullmatch) > 0.5:
         return "holds lists or objects"
@@ -144,7 +144,8 @@ def _objection(name: str, values: Counter[str], is_number: bool, is_named: bool)
         return "holds times"
     if _share(values, lambda value: values[value] == 1) <= 0.5:
         return None
-    if _is_id(name) or (_ROW_NAMES.fullmatch(name) and all(map(str.isdecimal, values))):
+    is_row_number = _ROW_NAMES.fullmatch(name) and all(map(str.isdecimal, values))
+    if is_row_number or _last_word(name) in _ID_WORDS:
         return "holds ids"
     return None if is_number else f"holds text that seldom repeats, such as {min(values)!r:.40}"
 
@@ -158,10 +159,6 @@ def _category(table: Table, name: str, values: Counter[str], is_string: bool) ->
     elif not is_string and any(value.endswith(".0") for value in values):
         text = rf"regexp_replace({text}, '^(-?\d+)[.]0$', '\1')"
     return f"if({_is_blank(column)}, NULL, {text})"
-
-
-def _is_id(name: str) -> bool:
-    return _last_word(name) in _ID_WORDS
 
 
 def _last_word(name: str) -> str:
@@ -194,11 +191,11 @@ class Sample:
 
 
 def load_sample(source: Source, job: SelectJob) -> Sample:
-    database, plan = source.table.database, plan_columns(source, job)
-    numbers = {name: f"n{index}" for index, name in enumerate(plan.numbers)}
-    texts = {name: f"t{index}" for index, name in enumerate(plan.categories)}
+    database, features = source.table.database, choose_features(source, job)
+    numbers = {name: f"n{index}" for index, name in enumerate(features.numbers)}
+    texts = {name: f"t{index}" for index, name in enumerate(features.categories)}
     keys = [f"k{index}" for index in range(len(source.key))] if job.publish else []
-    _create_rows(source, plan, {**numbers, **texts}, keys)
+    _create_rows(source, features, {**numbers, **texts}, keys)
     skipped = source.skipped | _delete_unusable(source, numbers)
     database.execute("DROP TABLE source")  # its memory is needed for the arrays
     (usable,) = one_row(database, "SELECT count(*) FROM rows")
@@ -237,7 +234,7 @@ def load_sample(source: Source, job: SelectJob) -> Sample:
         {name: Categories(labels[field], column(field, 0)) for name, field in texts.items()},
         column("time", 0) if source.time else None,
         [column(field) for field in keys],
-        plan.left_out,
+        features.left_out,
         skipped,
     )
 
@@ -250,10 +247,12 @@ def require_size(rows: int, columns: int) -> None:
         )
 
 
-def _create_rows(source: Source, plan: Plan, fields: dict[str, str], keys: list[str]) -> None:
+def _create_rows(
+    source: Source, features: Features, fields: dict[str, str], keys: list[str]
+) -> None:
     """A number is NULL where it is missing, and NaN where it cannot be read."""
     table = source.table
-    numbers = number_columns(table, [source.target, *plan.numbers], source.decimal)
+    numbers = number_columns(table, [source.target, *features.numbers], source.decimal)
     for name, sql in numbers.items():
         column = table.columns[name]
         if column.type == "VARCHAR":
@@ -266,7 +265,7 @@ def _create_rows(source: Source, plan: Plan, fields: dict[str, str], keys: list[
         "id": table.text(source.id) if source.id else "NULL::VARCHAR",
         "time": times[source.time] if source.time else "0::BIGINT",
         "actual": numbers[source.target],
-        **{field: (numbers | plan.categories)[name] for name, field in fields.items()},
+        **{field: (numbers | features.categories)[name] for name, field in fields.items()},
         **{field: table.text(name) for field, name in zip(keys, source.key, strict=False)},
     }
     cells = ", ".join(f"{sql} AS {field}" for field, sql in values.items())

@@ -6,12 +6,11 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
 from streamconf.errors import InputError, SettingsError
-from streamconf.monitor.records import Label, Prediction, key_text
+from streamconf.monitor.records import Prediction, key_text
 from streamconf.settings import require_known
 from streamconf_connectors.files.database import Database, file_literal, json_pointer, one_row
 from streamconf_connectors.files.reader import MAX_COLUMNS, read_table
@@ -65,17 +64,8 @@ def read_file(database: Database, job: SelectJob, scratch: Path) -> Source:
     if malformed and table.aggregate("count(*)") == (0,):
         raise InputError(f"the file has no row that can be read. Line {line}: {detail}")
     skipped = {f"malformed, first at line {line}: {detail}": malformed} if malformed else {}
-    return Source(
-        table,
-        job.target,
-        job.id,
-        job.key,
-        job.time,
-        job.time_format,
-        job.decimal,
-        skipped,
-        malformed,
-    )
+    roles = job.target, job.id, job.key, job.time
+    return Source(table, *roles, job.time_format, job.decimal, skipped, malformed)
 
 
 def read_topics(
@@ -186,18 +176,13 @@ def copy_records(
                 elif isinstance(record, Prediction) and record.features is None:
                     skipped[f"predictions without `{config.fields.features_field}`"] += 1
                 else:
-                    lines.append(_line(record, partition, offset))
+                    line = {"id": str(record.id), "time": record.time, "actual": record.actual}
+                    if isinstance(record, Prediction):
+                        line |= {"key": key_text(record.key), "features": record.features}
+                    lines.append(line | {"place": [partition.partition, offset]})
             with (folder / role).open("ab") as file:
                 file.write(encoder.encode_lines(lines))
     return skipped
-
-
-def _line(record: Prediction | Label, partition: Partition, offset: int) -> dict[str, Any]:
-    line = {"id": str(record.id), "time": record.time, "actual": record.actual}
-    line["place"] = [partition.partition, offset]
-    if isinstance(record, Prediction):
-        line |= {"key": key_text(record.key), "features": record.features}
-    return line
 
 
 def _spans(cluster: Cluster, topics: list[str], since: int) -> dict[Partition, range]:

@@ -11,7 +11,7 @@ import numpy as np
 from streamconf.arrays import Floats
 from streamconf.inference.full.homotopy import Homotopy
 from streamconf.inference.full.lasso_bounds import Bounds, RowSpace
-from streamconf.inference.full.sets import around, count_rivals, rounding_slack, spans_with
+from streamconf.inference.full.sets import around, count_exceedances, rounding_slack, spans_with
 
 
 class LassoFit:
@@ -34,13 +34,13 @@ class LassoTrial:
         self.centre = fit.level + fit.path.predict(row)
         self.path, self.space, self.slack = fit.path.with_row(row), fit.space, fit.slack
 
-    def rivals(self, label: float) -> int:
+    def exceedances(self, label: float) -> int:
         path = copy(self.path)
         path.move(self._direction(np.sign(label - self.centre)), abs(label - self.centre))
-        return count_rivals(path.residuals[:-1], path.residuals[-1], self.slack)
+        return count_exceedances(path.residuals[:-1], path.residuals[-1], self.slack)
 
-    def labels_with(self, rivals: int) -> Floats:
-        bounds = Bounds(self.space, self.path.row, self.path.penalty, rivals)
+    def labels_with(self, exceedances: int) -> Floats:
+        bounds = Bounds(self.space, self.path.row, self.path.penalty, exceedances)
         return around(self.centre, self._spans(-1, bounds), self._spans(1, bounds), self.slack)
 
     def _direction(self, side: float) -> Floats:
@@ -58,7 +58,7 @@ class LassoTrial:
                     break
             if travelled + length >= clear_until:
                 start = side * path.residuals
-                found = spans_with(bounds.rivals, start, side * slopes, length, self.slack)
+                found = spans_with(bounds.exceedances, start, side * slopes, length, self.slack)
                 spans += [(travelled + near, travelled + far) for near, far in found]
             travelled += length
         return spans

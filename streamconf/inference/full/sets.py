@@ -15,12 +15,12 @@ _PRECISION = 1e-6
 
 
 class Trial(Protocol):
-    """One new row. Its rivals at a label are the training rows that score at least as high."""
+    """One new row. Exceedances are the training rows that score at least as high as its label."""
 
-    def rivals(self, label: float) -> int: ...
+    def exceedances(self, label: float) -> int: ...
 
-    def labels_with(self, rivals: int) -> Floats:
-        """The set of labels that have at least so many rivals, one or more."""
+    def labels_with(self, exceedances: int) -> Floats:
+        """The set of labels that have at least so many exceedances, one or more."""
 
 
 def whole_line() -> Floats:
@@ -32,19 +32,19 @@ def rounding_slack(y: Floats) -> float:
     return float(1e-12 * np.ptp(y) + 1e-14 * np.abs(y).max())
 
 
-def count_rivals(residuals: Floats, own: float, slack: float) -> int:
+def count_exceedances(residuals: Floats, own: float, slack: float) -> int:
     return int(np.count_nonzero(np.abs(residuals) >= abs(own) * (1 - SAME_SLOPE) - slack))
 
 
 def spans_with(
-    rivals: int, residuals: Floats, slopes: Floats, length: float, slack: float
+    exceedances: int, residuals: Floats, slopes: Floats, length: float, slack: float
 ) -> list[tuple[float, float]]:
-    """Where in [0, length] the new row has enough rivals, while residuals move at these slopes.
+    """Where in [0, length] the new row has enough exceedances, as residuals move at these slopes.
 
     The new row comes last. Its residual is at least 0 and does not fall.
     """
     own, own_slope = residuals[-1], slopes[-1]
-    # A rival is above `own` or below `-own`: two half-lines, which meet only where `own` is 0.
+    # An exceedance is above `own` or below `-own`: two half-lines that meet only if `own` is 0.
     leads = np.concatenate((residuals[:-1], -residuals[:-1])) - own
     gains = np.concatenate((slopes[:-1], -slopes[:-1])) - own_slope
     gains[np.abs(gains) <= SAME_SLOPE * own_slope] = 0
@@ -54,7 +54,7 @@ def spans_with(
     times = -leads[turning] / gains[turning]
     in_reach = times <= length
     times, leaving = times[in_reach], ahead[turning[in_reach]]
-    surplus = np.count_nonzero(ahead) - rivals
+    surplus = np.count_nonzero(ahead) - exceedances
     if surplus >= (leavers := np.count_nonzero(leaving)):
         return [(0.0, length)]
     if surplus + len(times) - leavers < 0:
@@ -89,13 +89,13 @@ def around(
 class SearchTrial:
     """For any estimator and score, by refitting. A part or a gap between grid points is missed."""
 
-    rivals: Callable[[float], int]
+    exceedances: Callable[[float], int]
     centre: float
     y: Floats
     typical_error: float
     grid_size: int
 
-    def labels_with(self, rivals: int) -> Floats:
+    def labels_with(self, exceedances: int) -> Floats:
         """Ends are rounded outwards. A side is unbounded if its farthest label is accepted."""
         reach = float(np.abs(self.y - self.centre).max()) or abs(self.centre) or 1.0
         unit = max(self.typical_error, 1e-4 * reach)
@@ -103,19 +103,19 @@ class SearchTrial:
         near = unit * np.sinh(np.linspace(0, np.arcsinh(3 * reach / unit), self.grid_size // 2))
         offsets = np.append(near[1:], 10 * reach)
         grid = self.centre + np.concatenate((-offsets[::-1], [0], offsets))
-        accepted = {label: self.rivals(label) >= rivals for label in grid}
+        accepted = {label: self.exceedances(label) >= exceedances for label in grid}
         # Only while labels are accepted: far out, a solver's own error swamps the residuals.
         for side, label in ((-1, grid[0]), (1, grid[-1])):
             for times in _FARTHER:
                 if accepted[label]:
                     label = self.centre + side * times * reach
-                    accepted[label] = self.rivals(label) >= rivals
+                    accepted[label] = self.exceedances(label) >= exceedances
         labels, inside = zip(*sorted(accepted.items()), strict=True)
 
         def end(within: float, beyond: float) -> float:
             for _ in range(int(np.log2(max(abs(beyond - within) / (_PRECISION * unit), 1))) + 1):
                 middle = (within + beyond) / 2
-                if self.rivals(middle) >= rivals:
+                if self.exceedances(middle) >= exceedances:
                     within = middle
                 else:
                     beyond = middle

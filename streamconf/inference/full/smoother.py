@@ -14,14 +14,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve, svd
 
 from streamconf.arrays import Floats
-from streamconf.inference.full.sets import (
-    SAME_SLOPE,
-    around,
-    count_rivals,
-    rounding_slack,
-    spans_with,
-    whole_line,
-)
+from streamconf.inference.full import sets
 
 _CACHED_NUMBERS = 32_768
 _MOST_STRETCH_BY_REFITS = 1e10  # past this, the new row's residual is rounding error
@@ -36,18 +29,20 @@ class AffineTrial:
     residuals: Floats
     slack: float
 
-    def rivals(self, label: float) -> int:
+    def exceedances(self, label: float) -> int:
         own = (label - self.centre) / self.stretch
-        return count_rivals(self.residuals - self.pull * own, own, self.slack / self.stretch)
+        others = self.residuals - self.pull * own
+        return sets.count_exceedances(others, own, self.slack / self.stretch)
 
-    def labels_with(self, rivals: int) -> Floats:
+    def labels_with(self, exceedances: int) -> Floats:
         if np.isinf(self.stretch):
-            return whole_line()
+            return sets.whole_line()
         start, slopes = np.append(self.residuals * self.stretch, 0), np.append(-self.pull, 1)
         below, above = (
-            spans_with(rivals, side * start, slopes, np.inf, self.slack) for side in (-1, 1)
+            sets.spans_with(exceedances, side * start, slopes, np.inf, self.slack)
+            for side in (-1, 1)
         )
-        return around(self.centre, below, above, self.slack)
+        return sets.around(self.centre, below, above, self.slack)
 
 
 def trial_by_two_refits(
@@ -60,8 +55,8 @@ def trial_by_two_refits(
     if abs(slopes[-1]) * _MOST_STRETCH_BY_REFITS < 1:
         return AffineTrial(guess, np.inf, np.zeros(len(y)), start[:-1], 0.0)
     shift, stretch = -start[-1] / slopes[-1], 1 / abs(slopes[-1])
-    residuals = start[:-1] + shift * slopes[:-1]
-    return AffineTrial(guess + shift, stretch, -slopes[:-1] * stretch, residuals, rounding_slack(y))
+    residuals, pull = start[:-1] + shift * slopes[:-1], -slopes[:-1] * stretch
+    return AffineTrial(guess + shift, stretch, pull, residuals, sets.rounding_slack(y))
 
 
 class Smoother(ABC):
@@ -69,7 +64,7 @@ class Smoother(ABC):
 
     def __init__(self, y: Floats, residuals: Floats, most_stretch: float = np.inf) -> None:
         self.residuals, self.most_stretch = residuals, most_stretch
-        self.slack = rounding_slack(y)
+        self.slack = sets.rounding_slack(y)
         self._signs, self._sizes = np.copysign(1, residuals), np.abs(residuals)
 
     @abstractmethod
@@ -82,14 +77,14 @@ class Smoother(ABC):
             return None
         return AffineTrial(centre, stretch, pull, self.residuals, self.slack)
 
-    def plain_intervals(self, X: Floats, rivals: int) -> Floats:
+    def plain_intervals(self, X: Floats, exceedances: int) -> Floats:
         """Lower ends and upper ends, many rows at a time. NaN for rows that need a `trial`.
 
-        While every pull is below 1, each training row is a rival on one interval around the
+        While every pull is below 1, each training row is an exceedance on one interval around the
         prediction, so the set is an interval too, and its ends are order statistics.
         """
         ends = np.empty((2, len(X)))
-        place = len(self.residuals) - rivals
+        place = len(self.residuals) - exceedances
         step = max(1, _CACHED_NUMBERS // len(self.residuals))
         for at in range(0, len(X), step):
             centre, stretch, pull = self.influence(X[at : at + step])
@@ -97,10 +92,9 @@ class Smoother(ABC):
             reach = np.empty((2, *pull.shape))
             np.subtract(1, pull, out=reach[0])
             np.add(1, pull, out=reach[1])
-            if not (
-                reach.min() > SAME_SLOPE and 0 < stretch.min() <= stretch.max() < self.most_stretch
-            ):
-                plain = reach.min((0, 2)) > SAME_SLOPE
+            all_hold = 0 < stretch.min() <= stretch.max() < self.most_stretch
+            if not (all_hold and reach.min() > sets.SAME_SLOPE):
+                plain = reach.min((0, 2)) > sets.SAME_SLOPE
                 reach[:, ~(plain & (stretch > 0) & (stretch < self.most_stretch))] = np.nan
             np.divide(self._sizes, reach, out=reach)
             reach.partition(place)

@@ -93,7 +93,7 @@ def upper_entries(gram: Floats, rows: Group, columns: Group) -> Floats:
     return gram[np.minimum.outer(rows, columns), np.maximum.outer(rows, columns)]
 
 
-def absorb(triangle: Floats, rows: Floats) -> Floats:
+def qr_append(triangle: Floats, rows: Floats) -> Floats:
     """The triangular factor of a triangle with more rows under it."""
     block = min(len(triangle), 8 if len(triangle) < 300 else 32)
     return lapack.dtpqrt(0, block, triangle, rows)[0]  # type: ignore[no-any-return]
@@ -109,7 +109,9 @@ def echelon(triangle: Floats) -> Floats:
         row = start + int(small[0])
         start = row + 1
         if triangle[row, start:].any():
-            triangle[start:, start:] = absorb(triangle[start:, start:], triangle[row:start, start:])
+            triangle[start:, start:] = qr_append(
+                triangle[start:, start:], triangle[row:start, start:]
+            )
         triangle[row] = 0
     return triangle
 
@@ -188,7 +190,7 @@ def _by_qr(features: Floats, target: Floats) -> Design:
     else:
         upper = np.zeros((len(units), len(units)))
         for chunk in chunks:
-            upper = absorb(upper, chunk)
+            upper = qr_append(upper, chunk)
     means, factor = middle + reach * upper[0, 1:] / upper[0, 0], upper[1:, 1:]
     scales = _scales(np.linalg.norm(factor, axis=0) * reach, means, rows)
     return Design(rows, means, scales, factor * (reach / scales))

@@ -15,16 +15,16 @@ from streamconf.selection.gcv.design import (
     TOLERANCE,
     Design,
     Model,
-    absorb,
     echelon,
     prefixes,
+    qr_append,
     upper_entries,
 )
 from streamconf.selection.gcv.inputs import Group
 
 _CLEARLY_INDEPENDENT = 1e-3
 _RIDGE = 1e-8
-_CHANCE = 0.2  # the p-value, allowing for the search, below which a step counts as evidence
+_CHANCE = 0.2  # the p-value, allowing for the search, below which a step counts as significant
 _PATIENCE = 100
 MOST_GROUPS = 25
 _MOST_OPERATIONS = 5e12
@@ -41,7 +41,7 @@ class Projection:
     """Gram-Schmidt: what the groups taken so far leave of the other groups, and of a target."""
 
     def __init__(self, columns: Floats, target: Floats, groups: list[Group]) -> None:
-        self.waiting = list(range(len(groups)))
+        self.remaining = list(range(len(groups)))
         self._target = target.copy()
         self._sizes = np.array([len(group) for group in groups])
         self._columns = np.asfortranarray(columns[:, np.concatenate(groups)])
@@ -51,7 +51,7 @@ class Projection:
         return max(float(self._target @ self._target), LEAST_RSS)
 
     def gains(self) -> tuple[NDArray[np.intp], Floats]:
-        """For each waiting group, the rank it would add and the sum of squares it would explain."""
+        """For each remaining group, the rank it would add and the squares it would explain."""
         starts = self._sizes.cumsum() - self._sizes
         products = self._target @ self._columns
         squares = np.einsum("ij,ij->j", self._columns, self._columns)[starts]
@@ -72,7 +72,7 @@ class Projection:
         return np.asarray(blas.dtrsv(upper, products, trans=True))
 
     def take(self, place: int) -> int:
-        """Take the group at this place among those waiting, and return its number."""
+        """Take the group at this place among those remaining, and return its number."""
         start, size = self._sizes[:place].sum(), self._sizes[place]
         basis = span(self._columns[:, start : start + size])[0]
         self._columns[:, size : start + size] = self._columns[:, :start]
@@ -82,7 +82,7 @@ class Projection:
         if rest.size and basis.size:
             along = blas.dgemm(1.0, basis, rest, trans_a=True)
             self._columns = blas.dgemm(-1.0, basis, along, beta=1.0, c=rest, overwrite_c=True)
-        return self.waiting.pop(place)
+        return self.remaining.pop(place)
 
 
 class Elimination:
@@ -93,7 +93,7 @@ class Elimination:
     """
 
     def __init__(self, gram: Floats, products: Floats, groups: list[Group]) -> None:
-        self.waiting = list(range(len(groups)))
+        self.remaining = list(range(len(groups)))
         self._gram = gram
         self._sizes = np.array([len(group) for group in groups])
         self._columns = np.concatenate(groups)
@@ -107,7 +107,7 @@ class Elimination:
         self._lower = np.empty((len(self._columns), len(self._columns)))
         self._done = 0
 
-    def _waiting_blocks(self) -> list[tuple[int, slice]]:
+    def _remaining_blocks(self) -> list[tuple[int, slice]]:
         ends = self._sizes.cumsum()
         return [
             (place, slice(ends[place] - self._sizes[place], ends[place]))
@@ -116,8 +116,8 @@ class Elimination:
 
     def gains(self) -> tuple[NDArray[np.intp], Floats]:
         explained = (self._products**2 / self._squares)[self._sizes.cumsum() - self._sizes]
-        for place, part in self._waiting_blocks():
-            upper = lapack.dpotrf(self._blocks[self.waiting[place]])[0]
+        for place, part in self._remaining_blocks():
+            upper = lapack.dpotrf(self._blocks[self.remaining[place]])[0]
             along = blas.dtrsv(upper, self._products[part], trans=True)
             explained[place] = along @ along
         return self._sizes, explained
@@ -137,9 +137,9 @@ class Elimination:
         self._sizes, self._columns = np.delete(self._sizes, place), np.delete(self._columns, part)
         self._products = np.delete(self._products, part) - panel @ along
         self._squares = np.delete(self._squares, part) - np.einsum("ij,ij->i", panel, panel)
-        taken = self.waiting.pop(place)
-        for other, rows in self._waiting_blocks():
-            self._blocks[self.waiting[other]] -= panel[rows] @ panel[rows].T
+        taken = self.remaining.pop(place)
+        for other, rows in self._remaining_blocks():
+            self._blocks[self.remaining[other]] -= panel[rows] @ panel[rows].T
         return taken
 
 
@@ -151,8 +151,8 @@ def forward(design: Design, groups: list[Group], factors: Floats, screen: bool) 
     """
     state = Projection(design.factor, design.factor[:, -1], groups)
     path = [Model(1, state.rss, design.support([]))]
-    evidence = [0.0]
-    while state.waiting and state.rss > LEAST_RSS:
+    significance = [0.0]
+    while state.remaining and state.rss > LEAST_RSS:
         parameters, rss, support = path[-1]
         ranks, explained = state.gains()
         fitting = np.flatnonzero((ranks > 0) & (parameters + ranks < len(factors)))
@@ -166,10 +166,10 @@ def forward(design: Design, groups: list[Group], factors: Floats, screen: bool) 
         # The step's F test, against the best of as many useless groups.
         spare = design.rows - parameters - rank
         pvalue = special.betainc(spare / 2, rank / 2, min(state.rss / rss, 1.0))
-        evidence.append(evidence[-1] - np.log(max(pvalue, 1e-300) * fitting.size / _CHANCE))
-        if screen and len(evidence) - np.argmax(evidence) > _PATIENCE:
+        significance.append(significance[-1] - np.log(max(pvalue, 1e-300) * fitting.size / _CHANCE))
+        if screen and len(significance) - np.argmax(significance) > _PATIENCE:
             break
-    return path[: np.argmax(evidence) + 1] if screen else path
+    return path[: np.argmax(significance) + 1] if screen else path
 
 
 def backward(design: Design, groups: list[Group], factors: Floats) -> list[Model]:
@@ -179,7 +179,7 @@ def backward(design: Design, groups: list[Group], factors: Floats) -> list[Model
     inverse factor. So this is a forward search among those rows.
     """
     if design.inverse is None or sum(map(len, groups)) < design.columns:
-        return design.nested(_careful_order(design, groups, factors))
+        return design.nested(_collinear_order(design, groups, factors))
     slopes = design.inverse[:-1, :-1] @ design.factor[:-1, -1]
     state = Elimination(lapack.dlauum(design.inverse[:-1, :-1])[0], slopes, groups)
     path = [Model(design.columns + 1, design.factor[-1, -1] ** 2, design.support(groups))]
@@ -188,7 +188,7 @@ def backward(design: Design, groups: list[Group], factors: Floats) -> list[Model
     return path[::-1]
 
 
-def _careful_order(design: Design, groups: list[Group], factors: Floats) -> list[Group]:
+def _collinear_order(design: Design, groups: list[Group], factors: Floats) -> list[Group]:
     """The groups from the last dropped to the first, however collinear they are."""
     spanning = [group[span(design.factor[:, group])[1]] for group in groups]
     groups = [group for group, kept in zip(groups, spanning, strict=True) if kept.size]
@@ -198,7 +198,7 @@ def _careful_order(design: Design, groups: list[Group], factors: Floats) -> list
     ends = np.cumsum([len(kept) for kept in spanning])
     size = int(ends[-1])
     # A trace of ridge makes the inverse exist, and a redundant group free to drop.
-    triangle = absorb(design.triangle(spanning), _RIDGE * np.eye(size, size + 1))
+    triangle = qr_append(design.triangle(spanning), _RIDGE * np.eye(size, size + 1))
     rows = lapack.dtrtri(triangle[:-1, :-1])[0]
     state = Projection(rows.T, triangle[:-1, -1], np.split(np.arange(size), ends[:-1]))
     drops = _drops(state, size + 1, max(triangle[-1, -1] ** 2, LEAST_RSS), factors)
@@ -209,7 +209,7 @@ def _drops(
     state: Projection | Elimination, parameters: int, rss: float, factors: Floats
 ) -> Iterator[tuple[int, int, float]]:
     """Each dropped group's number, and the parameters and residual that it leaves."""
-    while state.waiting:
+    while state.remaining:
         ranks, lost = state.gains()
         values = (rss + lost) * factors.take(parameters - ranks, mode="clip")
         place = np.flatnonzero(values <= values.min() * TIE)[-1]  # of two copies, keep the first
@@ -265,7 +265,7 @@ def exact(design: Design, groups: list[Group], factors: Floats) -> list[Model]:
             least_factor = factor_of[counts[step] + 1]
             if sums[-1] * least_factor < best:
                 start, end = ends[first][step : step + 2]
-                rest = absorb(triangle[end:, end:], triangle[start:end, end:])
+                rest = qr_append(triangle[end:, end:], triangle[start:end, end:])
                 if rest[-1, -1] ** 2 * least_factor < best:
                     rest = echelon(rest) if design.gram is None else rest
                     visit(rest, first + step + 1, leading[step], counts[step])

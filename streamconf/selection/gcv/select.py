@@ -9,15 +9,10 @@ from numpy.typing import ArrayLike
 
 from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError, SettingsError
+from streamconf.selection.gcv import inputs
 from streamconf.selection.gcv.design import TIE, Design, Model, reduce_rows
 from streamconf.selection.gcv.diagnostics import Diagnostics
-from streamconf.selection.gcv.inputs import (
-    Group,
-    checked_candidates,
-    checked_data,
-    checked_groups,
-    column_names,
-)
+from streamconf.selection.gcv.inputs import Group
 from streamconf.selection.gcv.result import GCVResult, PathStep
 from streamconf.selection.gcv.search import backward, exact, forward, require_feasible
 from streamconf.settings import require_choice, whole_number
@@ -46,7 +41,7 @@ def gcv_select(
     candidates: Iterable[Any] | None = None,
     max_parameters: int | None = None,
 ) -> GCVResult:
-    """Choose columns of X to predict y by least squares with an intercept (Leeb 2008).
+    """Choose columns of X to predict y by least squares with an intercept.
 
     Columns with one label in `groups` enter and leave together. `candidates`, a list of masks or
     of lists of columns, takes the place of a search. `max_parameters` counts the intercept.
@@ -56,11 +51,13 @@ def gcv_select(
     >>> fit = gcv_select(X, 1 + 2 * X[:, 2])
     >>> fit.support.tolist(), round(fit.intercept, 6)
     ([False, False, True, False], 1.0)
+
+    H. Leeb, "Conditional Predictive Inference Post Model Selection" (2008).
     """
     require_choice("search", search, SEARCHES)
     require_choice("criterion", criterion, CRITERIA)
-    features, target = checked_data(X, y)
-    (rows, columns), names = features.shape, column_names(X)
+    features, target = inputs.checked_data(X, y)
+    (rows, columns), names = features.shape, inputs.column_names(X)
     if min(rows, columns) > MOST_DIMENSIONS:
         raise InputError(
             f"X is {rows:,} by {columns:,}: rows or columns must be at most {MOST_DIMENSIONS:,}"
@@ -72,23 +69,21 @@ def gcv_select(
     if candidates is not None:
         if groups is not None or search != "greedy":
             raise SettingsError("candidates take the place of groups and search: give only one")
-        supports = checked_candidates(candidates, columns, names)
+        supports = inputs.checked_candidates(candidates, columns, names)
         design = reduce_rows(features, target, names)
         models = _listed(design, supports, most)
-        bounds = Diagnostics(rows, math.log(len(models)), max(m.parameters for m in models))
-        return _choose(design, models, criterion, bounds, names)
-
-    members = checked_groups(groups, columns)
-    if search == "exact":
-        require_feasible(members)
-    design = reduce_rows(features, target, names)
-    wide = max_parameters is None and search != "exact" and columns + 1 > most
-    if wide:
-        most = min(most, max(rows // 2, 1 + min(map(len, members))))
-    models = _search(design, members, search, factors(criterion, rows, most), wide)
-    return _choose(
-        design, models, criterion, Diagnostics(rows, _log_count(members, most), most), names
-    )
+        log_count, most = math.log(len(models)), max(model.parameters for model in models)
+    else:
+        members = inputs.checked_groups(groups, columns)
+        if search == "exact":
+            require_feasible(members)
+        design = reduce_rows(features, target, names)
+        wide = max_parameters is None and search != "exact" and columns + 1 > most
+        if wide:
+            most = min(most, max(rows // 2, 1 + min(map(len, members))))
+        models = _search(design, members, search, factors(criterion, rows, most), wide)
+        log_count = _log_count(members, most)
+    return _choose(design, models, criterion, Diagnostics(rows, log_count, most), names)
 
 
 def _listed(design: Design, supports: list[Flags], most: int) -> list[Model]:

@@ -1,8 +1,8 @@
-"""Checks of what the caller gives, and what a missing loss counts as.
+"""Tables of losses, rows by models: their checks, and what a missing loss counts as.
 
-Nobody knows what a missing loss would have been, so doubt goes against whoever accuses. In a
-model's defence the row counts as the best other model's. When it accuses, the row counts as
-about the worst that either has suffered.
+Nobody knows what a missing loss would have been, so the doubt goes against the model that missed.
+When that model is tested, the row counts as the best other model's. When another is tested against
+it, the row counts as about the worst that either has suffered: the test gets a margin.
 """
 
 from collections import Counter
@@ -75,17 +75,17 @@ def fill_missing(losses: Floats) -> tuple[Floats, Flags]:
     return np.where(missing, known[np.arange(len(known)), stand_in, None], known), missing
 
 
-def handicaps(shares: Floats, usual: Floats, worst: Floats) -> Floats:
-    """At [m, j], what j's share of missing rows adds to its mean loss when it accuses m."""
+def margins(shares: Floats, usual: Floats, worst: Floats) -> Floats:
+    """At [m, j], what j's missing rows add to its mean loss when m is tested against it."""
     return shares * np.maximum(np.maximum.outer(worst, worst) - usual, 0.0)
 
 
-def charged_means(means: Floats, handicap: Floats, absent: Flags) -> Floats:
-    """Mean losses in which a missing row costs what it would in accusing the best other model."""
+def charged_means(means: Floats, margin: Floats, absent: Flags) -> Floats:
+    """Mean losses in which a missing row costs the margin against the best other model."""
     leaders = np.lexsort((means, absent))[:2]
     models = np.arange(len(means))
     best_other = np.where(models == leaders[0], leaders[-1], leaders[0])
-    charged: Floats = means + handicap[best_other, models]
+    charged: Floats = means + margin[best_other, models]
     return charged
 
 
