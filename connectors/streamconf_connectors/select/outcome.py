@@ -150,8 +150,8 @@ class Outcome:
     def calibration_records(self) -> list[Prediction]:
         """The held-out rows, oldest first, for a warm start."""
         name, fields = self.name, [each[self.fitted_rows :] for each in self.sample.keys]
-        keys = fields[0] if len(fields) == 1 else list(zip(*fields, strict=True))
-        keys = keys if fields else [None] * len(self.actuals)
+        keys: list[Any] = list(zip(*fields, strict=True)) or [None] * len(self.actuals)
+        keys = list(fields[0]) if len(fields) == 1 else keys
         rows = zip(keys, self.predictions.tolist(), self.actuals.tolist(), strict=True)
         return [
             Prediction(row, key=key_text(key), actual=actual, predictions={name: value})
