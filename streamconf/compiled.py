@@ -3,17 +3,11 @@
 import hashlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
-import numpy as np
-from numpy.typing import NDArray
 
 from streamconf.errors import SettingsError
-
-Record: TypeAlias = Any
-"""One element of a structured array. Kernels read and write its fields as attributes."""
-Records: TypeAlias = NDArray[Any]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,13 +15,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
-def _kernel_sources_digest() -> str:
-    sources = (path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
-    with_kernels = (text for text in sources if b"@kernel" in text or b"@entry_kernel" in text)
-    return hashlib.sha256(b"".join(with_kernels)).hexdigest()[:12]
-
-
-_SOURCES_DIGEST = _kernel_sources_digest()
+# numba's cache looks at a kernel's own file, and not at the kernels and constants that it imports.
+_SOURCES = sorted(Path(__file__).parent.rglob("*.py"))
+_SOURCES_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES))).hexdigest()[:12]
 
 
 def kernel(function: Function) -> Function:
@@ -42,7 +32,6 @@ def kernel(function: Function) -> Function:
 
 def entry_kernel(function: Function, nogil: bool = False) -> Function:
     """Compile a function that Python calls, and cache the machine code on disk."""
-    # numba's cache would not notice a change to a kernel that this one calls in another file.
     function.__qualname__ += f"_{_SOURCES_DIGEST}"
     try:
         compile_ = numba.njit(cache=True, nogil=nogil, no_cfunc_wrapper=True, **_OPTIONS)
@@ -66,27 +55,3 @@ def specialise(function: Function, *arguments: object) -> Function:
     It also skips the type check: pass only arrays that the package made itself.
     """
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
-
-
-def record_type(**fields: Any) -> np.dtype[Any]:
-    """Declare a structured type. A field is a dtype or a (dtype, shape) pair.
-
-    Types that are stored must need no padding, which would carry stray memory into snapshots.
-    """
-    return np.dtype(list(fields.items()), align=True)
-
-
-def resized(array: Records, length: int) -> Records:
-    """Copy `array` into the start of a longer one, filled with zeros."""
-    longer = np.zeros((length, *array.shape[1:]), array.dtype)
-    bytes_of(longer)[: array.nbytes] = bytes_of(array)  # NumPy would copy field by field
-    return longer
-
-
-def bytes_of(array: Records) -> Records:
-    """A view. NumPy refuses it for an array of objects, so it only ever shows data."""
-    return array.reshape(-1).view(np.uint8)
-
-
-def grown(length: int) -> int:
-    return length + length // 2 + 16

@@ -5,21 +5,26 @@ It is written without a copy and read straight into place, since state can fill 
 
 import io
 import struct
-from collections.abc import Mapping
-from typing import IO, Any
+from collections.abc import Callable, Mapping
+from typing import IO, Any, TypeAlias
 
 import msgspec
 import numpy as np
 from numpy.lib import format as npy
 from xxhash import xxh3_64_intdigest as checksum_of
 
-from streamconf.compiled import Records, bytes_of, record_type
+from streamconf.arrays import Records, bytes_of
 from streamconf.errors import SnapshotError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MAGIC = b"streamconf"
 _HEADER = struct.Struct("<10sHQQ")  # magic, format version, the contents' length and checksum
 _MAX_CONTENTS_BYTES = 2**32
+
+Arrays: TypeAlias = dict[str, Records]
+Migrations: TypeAlias = Mapping[int, Callable[[Any, Arrays], tuple[Any, Arrays]]]
+"""By format version, what makes the next version's facts and arrays. Without one they stay."""
+Source: TypeAlias = bytes | bytearray | memoryview | IO[bytes]
 
 
 class _Contents(msgspec.Struct):
@@ -45,13 +50,26 @@ def parts(kind: str, facts: object, arrays: Mapping[str, Records]) -> list[memor
     return [memoryview(header), body, *views.values()]
 
 
-def read(kind: str, stream: IO[bytes], facts_type: Any = dict) -> tuple[Any, dict[str, Records]]:
-    """The facts and arrays of the stream's next container, or `SnapshotError`."""
-    header = stream.read(_HEADER.size)
+def pack(kind: str, facts: object, arrays: Mapping[str, Records]) -> bytes:
+    return b"".join(parts(kind, facts, arrays))
+
+
+def unpack(
+    kind: str | tuple[str, ...],
+    source: Source,
+    facts_type: Any = dict,
+    migrations: Migrations | None = None,
+) -> tuple[Any, Arrays]:
+    """The facts and arrays of the next container, in the present version, or `SnapshotError`.
+
+    A kind that was renamed has its former names after the present one.
+    """
+    stream = io.BytesIO(source) if isinstance(source, bytes | bytearray | memoryview) else source
+    header = stream.read(_HEADER.size) if hasattr(stream, "readinto") else b""
     if len(header) < _HEADER.size or not header.startswith(_MAGIC):
         raise SnapshotError("this is not a streamconf snapshot")
     _, version, length, checksum = _HEADER.unpack(header)
-    if version != FORMAT_VERSION:
+    if not 1 <= version <= FORMAT_VERSION:
         raise SnapshotError(
             f"the snapshot has format version {version} and this release reads up to "
             f"{FORMAT_VERSION}: upgrade streamconf"
@@ -60,8 +78,9 @@ def read(kind: str, stream: IO[bytes], facts_type: Any = dict) -> tuple[Any, dic
     _verify(body, checksum)
     lines = io.BytesIO(body)
     contents = msgspec.json.decode(lines.readline(), type=_Contents)
-    if contents.kind != kind:
-        raise SnapshotError(f"this is a snapshot of a {contents.kind}, not of a {kind}")
+    names = (kind,) if isinstance(kind, str) else kind
+    if contents.kind not in names:
+        raise SnapshotError(f"this is a snapshot of a {contents.kind}, not of a {names[0]}")
     arrays = {}
     for name, checksum in contents.checksums.items():
         npy.read_magic(lines)
@@ -69,25 +88,53 @@ def read(kind: str, stream: IO[bytes], facts_type: Any = dict) -> tuple[Any, dic
         arrays[name] = np.zeros(shape, _aligned(dtype))
         view = bytes_of(arrays[name]).data
         _verify(view[: stream.readinto(view)], checksum)  # type: ignore[attr-defined]
-    return msgspec.json.decode(contents.facts, type=facts_type), arrays
+    steps = [step for origin, step in sorted((migrations or {}).items()) if origin >= version]
+    try:
+        facts = msgspec.json.decode(contents.facts, type=Any if steps else facts_type)
+        for migrate in steps:
+            facts, arrays = migrate(facts, arrays)
+        return msgspec.convert(facts, facts_type) if steps else facts, arrays
+    except (LookupError, ValueError, msgspec.ValidationError) as error:
+        raise SnapshotError(f"the snapshot is not in its version's form: {error}") from None
 
 
-def require_types(arrays: Mapping[str, Records], expected: Mapping[str, Records]) -> None:
-    """Kernels trust the layout of their arrays."""
-    for name, blank in expected.items():
-        if name not in arrays or (arrays[name].dtype, arrays[name].ndim) != (
-            blank.dtype,
-            blank.ndim,
-        ):
+read = unpack
+
+
+def require_arrays(
+    arrays: Mapping[str, Records], expected: Mapping[str, tuple[Any, tuple[int | None, ...]]]
+) -> None:
+    """Kernels trust the type and the shape of their arrays. A length of None may be any."""
+    for name, (dtype, shape) in expected.items():
+        if name not in arrays or arrays[name].dtype != dtype:
             raise SnapshotError(f"the snapshot's {name} are not in this release's form")
+        found = arrays[name].shape
+        if len(found) != len(shape) or any(
+            wanted not in (None, length) for wanted, length in zip(shape, found, strict=True)
+        ):
+            raise SnapshotError(f"the snapshot's {name} have the shape {found}, not {shape}")
 
 
-def pack(kind: str, facts: object, arrays: Mapping[str, Records]) -> bytes:
-    return b"".join(parts(kind, facts, arrays))
+def require_within(name: str, indices: Records, end: Any, start: int = 0) -> None:
+    """Nor do kernels check an index."""
+    if np.any((indices < start) | (indices >= end)):
+        raise SnapshotError(f"the snapshot's {name} point outside its arrays")
 
 
-def unpack(kind: str, snapshot: bytes, facts_type: Any = dict) -> tuple[Any, dict[str, Records]]:
-    return read(kind, io.BytesIO(snapshot), facts_type)
+def converted(
+    old: Records, dtype: np.dtype[Any], renamed: Mapping[str, str] | None = None
+) -> Records:
+    """For migrations: the structs in another layout, field by field. A new field starts at zero.
+
+    `renamed` gives the former name of each field that has another now.
+    """
+    if old.dtype == dtype or not dtype.names:
+        return old
+    new = np.zeros(old.shape, dtype)
+    for name in dtype.names:
+        for source in {name, (renamed or {}).get(name, name)}.intersection(old.dtype.names or ()):
+            new[name] = converted(old[source], dtype[name].base, renamed)
+    return new
 
 
 def _aligned(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -95,7 +142,7 @@ def _aligned(dtype: np.dtype[Any]) -> np.dtype[Any]:
     if dtype.subdtype:
         return np.dtype((_aligned(dtype.base), dtype.shape))
     if dtype.names:
-        return record_type(**{name: _aligned(dtype[name]) for name in dtype.names})
+        return np.dtype([(name, _aligned(dtype[name])) for name in dtype.names], align=True)
     return dtype
 
 

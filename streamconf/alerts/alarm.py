@@ -6,13 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from streamconf import snapshots
-from streamconf.alerts.coverage import COVERAGE, COVERAGE_PLAN, check_coverage, coverage_plan
+from streamconf.alerts.coverage import Coverage, CoveragePlan, check_coverage, coverage_plan
 from streamconf.alerts.settings import DEFAULT_FALSE_ALARM_RATE, require_alarm_settings
-from streamconf.compiled import Records, entry_kernel, record_type, specialise
+from streamconf.arrays import Records
+from streamconf.compiled import entry_kernel, specialise
 from streamconf.errors import InputError
 from streamconf.intervals.settings import DEFAULT_LEVEL, checked_level
+from streamconf.structs import Array, Struct
 
-_ALARM = record_type(plan=COVERAGE_PLAN, coverage=COVERAGE)
+
+class _Alarm(Struct):
+    plan: CoveragePlan
+    coverage: Coverage
 
 
 class CoverageAlarm:
@@ -38,7 +43,7 @@ class CoverageAlarm:
     ) -> None:
         confidence_level = checked_level(confidence_level)
         require_alarm_settings(confidence_level, tolerance, false_alarm_rate)
-        self._state = np.zeros(1, _ALARM)
+        self._state = _Alarm.zeros(1)
         self._state["plan"] = coverage_plan(confidence_level, tolerance, false_alarm_rate)
         self._update = specialise(_update, self._state, True)
         self.firing = False
@@ -76,7 +81,9 @@ class CoverageAlarm:
     @classmethod
     def restore(cls, snapshot: bytes) -> Self:
         alarm = cls()
-        alarm._state[:] = snapshots.unpack("CoverageAlarm", snapshot)[1]["state"]
+        _, arrays = snapshots.unpack("CoverageAlarm", snapshot)
+        snapshots.require_arrays(arrays, {"state": (_Alarm.dtype, (1,))})
+        alarm._state[:] = arrays["state"]
         alarm._read_firing()
         return alarm
 
@@ -95,12 +102,12 @@ def _are_flags(values: NDArray[Any]) -> bool:
 
 
 @entry_kernel
-def _update(state: Records, covered: bool) -> bool:
+def _update(state: Array[_Alarm], covered: bool) -> bool:
     check_coverage(state[0].plan, state[0].coverage, 0 if covered else 1, 0, 0.0)
     return bool(state[0].coverage.under.is_firing)
 
 
 @entry_kernel
-def _run_in_place(state: Records, flags: Records) -> None:
+def _run_in_place(state: Array[_Alarm], flags: Records) -> None:
     for row in range(len(flags)):
         flags[row] = _update(state, flags[row])

@@ -1,28 +1,39 @@
 """Tests of whether labels miss their intervals too often, or hardly ever.
 
-Each is a CUSUM of misses less a reference rate. Its threshold gives the stated false-alarm rate
+Each is a Cusum of misses less a reference rate. Its threshold gives the stated false-alarm rate
 for independent misses, and is multiplied by the variance inflation that clustering brings.
 """
 
 import math
 
-import numpy as np
+from streamconf.alerts.cusum import Cusum, Switch, flip, push
+from streamconf.alerts.dependence import Dependence, caution, note_value
+from streamconf.compiled import kernel
+from streamconf.structs import Struct
 
-from streamconf.alerts.cusum import CUSUM, SWITCH, flip, push
-from streamconf.alerts.dependence import DEPENDENCE, caution, note_value
-from streamconf.compiled import Record, kernel, record_type
 
-_TEST = record_type(
-    reference="f8",  # a miss rate
-    threshold="f8",
-    per_log_tests="f8",  # what the threshold gains for each factor of e in the number of tests
-)
-COVERAGE_PLAN = record_type(
-    variance="f8", slow=_TEST, sharp=_TEST, recovery=_TEST, over=_TEST, over_recovery=_TEST
-)
-COVERAGE = record_type(
-    dependence=DEPENDENCE, calm_inflation="f8", under=SWITCH, sharp=CUSUM, over=SWITCH
-)
+class _Test(Struct):
+    reference: float  # a miss rate
+    threshold: float
+    per_log_tests: float  # what the threshold gains for each factor of e in the number of tests
+
+
+class CoveragePlan(Struct):
+    variance: float
+    slow: _Test
+    sharp: _Test
+    recovery: _Test
+    over: _Test
+    over_recovery: _Test
+
+
+class Coverage(Struct):
+    dependence: Dependence
+    calm_inflation: float
+    under: Switch
+    sharp: Cusum
+    over: Switch
+
 
 # Reference rates, as factors on the odds of a miss. At 90% they are 14%, 3% and 5%.
 _TOLERATED_ODDS, _OVER_ODDS, _OVER_RECOVERY_ODDS = 1.465, 0.28, 0.47
@@ -34,14 +45,14 @@ _MOST_RISE = 1.3  # of the inflation, within one run of misses
 _RECOVERY_EXPONENT, _OVER_RECOVERY_MISSES = 7.0, 6.0
 
 
-def coverage_plan(level: float, tolerance: float | None, false_alarm_rate: float) -> Record:
+def coverage_plan(level: float, tolerance: float | None, false_alarm_rate: float) -> CoveragePlan:
     alpha, odds = 1 - level, (1 - level) / level
 
     def rate(factor: float) -> float:
         return odds * factor / (1 + odds * factor)
 
     tolerated = _TOLERATED_ODDS if tolerance is None else (1 / (level - tolerance) - 1) / odds
-    plan = np.zeros(1, COVERAGE_PLAN)[0]
+    plan: CoveragePlan = CoveragePlan.zeros(1)[0]
     plan["variance"] = alpha * level
     plan["slow"] = _alarm_test(alpha, rate(tolerated), _SLOW_SHARE * false_alarm_rate)
     plan["sharp"] = _alarm_test(
@@ -72,7 +83,9 @@ def _alarm_test(alpha: float, reference: float, rate: float) -> tuple[float, flo
 
 
 @kernel
-def check_coverage(plan: Record, state: Record, side: int, time: int, log_tests: float) -> None:
+def check_coverage(
+    plan: CoveragePlan, state: Coverage, side: int, time: int, log_tests: float
+) -> None:
     """Take one label: `side` is 0 if it was covered, 1 if above and -1 if below."""
     miss, under, over = 1.0 if side else 0.0, state.under, state.over
     # Misses during an alert are the change itself, and would raise the bar for the next one.
@@ -109,5 +122,5 @@ def check_coverage(plan: Record, state: Record, side: int, time: int, log_tests:
 
 
 @kernel
-def _threshold(test: Record, log_tests: float) -> float:
+def _threshold(test: _Test, log_tests: float) -> float:
     return float(test.threshold + test.per_log_tests * log_tests)

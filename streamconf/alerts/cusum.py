@@ -1,23 +1,25 @@
-"""Page's CUSUM, with the evidence gathered since it last stood at zero."""
+"""Page's Cusum, with the evidence gathered since it last stood at zero."""
 
-from streamconf.compiled import Record, kernel, record_type
+from streamconf.compiled import kernel
+from streamconf.structs import Struct
 
-CUSUM = record_type(
-    score="f8",
-    since="i8",  # the time of the run's first value, which estimates when the change began
-    count="i8",
-    total="f8",  # of the values
-    balance="i8",  # misses above, less misses below
-)
-SWITCH = record_type(
-    is_firing="i8",
-    run=CUSUM,  # gathers evidence for the state that the alert is not in
-    verdict=CUSUM,  # the run that made the latest change
-)
+
+class Cusum(Struct):
+    score: float
+    since: int  # the time of the run's first value, which estimates when the change began
+    count: int
+    total: float  # of the values
+    balance: int  # misses above, less misses below
+
+
+class Switch(Struct):
+    is_firing: int
+    run: Cusum  # gathers evidence for the state that the alert is not in
+    verdict: Cusum  # the run that made the latest change
 
 
 @kernel
-def push(run: Record, step: float, value: float, side: int, time: int) -> float:
+def push(run: Cusum, step: float, value: float, side: int, time: int) -> float:
     """Add `step` to the score, note the value behind it, and return the score."""
     if run.score == 0:
         run.since, run.count, run.total, run.balance = time, 0, 0.0, 0
@@ -29,7 +31,7 @@ def push(run: Record, step: float, value: float, side: int, time: int) -> float:
 
 
 @kernel
-def flip(switch: Record, run: Record) -> None:
+def flip(switch: Switch, run: Cusum) -> None:
     """Fire or resolve on the evidence of `run`."""
     verdict = switch.verdict
     verdict.since, verdict.count = run.since, run.count

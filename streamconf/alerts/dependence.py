@@ -5,17 +5,31 @@ differences of successive blocks, so that a lasting change counts once and canno
 """
 
 import math
+from typing import Annotated
 
-from streamconf.compiled import Record, kernel, record_type
+from streamconf.compiled import kernel
+from streamconf.structs import Array, Struct
 
 _FAN = 4
 _MEMORY = 20_000  # values
-_SCALE = record_type(open_sum="f8", last_sum="f8", blocks="i8", variance="f8", discounted="f8")
-DEPENDENCE = record_type(count="i8", variance="f8", scales=(_SCALE, 5))
+
+
+class _Scale(Struct):
+    open_sum: float
+    last_sum: float
+    blocks: int
+    variance: float
+    discounted: float
+
+
+class Dependence(Struct):
+    count: int
+    variance: float
+    scales: Annotated[Array[_Scale], 5]
 
 
 @kernel
-def note_value(dependence: Record, value: float, fade: float) -> None:
+def note_value(dependence: Dependence, value: float, fade: float) -> None:
     """Each length past 16 counts `fade` times the one before. At 1, any slow swing is normal."""
     dependence.count += 1
     length = 1
@@ -36,13 +50,13 @@ def note_value(dependence: Record, value: float, fade: float) -> None:
 
 
 @kernel
-def caution(dependence: Record) -> float:
+def caution(dependence: Dependence) -> float:
     """A factor for thresholds while too few values have been seen to know their dependence."""
     return float(1 + (200 / max(dependence.count, 1)) ** 2)
 
 
 @kernel
-def _note_block(scale: Record, length: int, total: float) -> None:
+def _note_block(scale: _Scale, length: int, total: float) -> None:
     if scale.blocks:
         rate = max(1 / scale.blocks, length / _MEMORY)
         scale.variance += rate * ((total - scale.last_sum) ** 2 / (2 * length) - scale.variance)

@@ -1,11 +1,22 @@
 """A test of whether errors have grown, against a baseline that adapts very slowly."""
 
-from streamconf.alerts.cusum import SWITCH, flip, push
-from streamconf.alerts.dependence import DEPENDENCE, caution, note_value
-from streamconf.compiled import Record, kernel, record_type
+from streamconf.alerts.cusum import Switch, flip, push
+from streamconf.alerts.dependence import Dependence, caution, note_value
+from streamconf.compiled import kernel
+from streamconf.structs import Struct
 
-BASELINE = record_type(recent="f8", lasting="f8", count="i8", nonzero="i8")
-GROWTH = record_type(dependence=DEPENDENCE, switch=SWITCH)
+
+class Baseline(Struct):
+    recent: float
+    lasting: float
+    count: int
+    nonzero: int
+
+
+class Growth(Struct):
+    dependence: Dependence
+    switch: Switch
+
 
 _CAP = 4.0  # in baselines, so that a spike is one large error and no more
 _MEMORY, _LASTING_MEMORY, _MEMORY_WHILE_FIRING = 1_000, 1_000_000, 10_000  # labels
@@ -19,25 +30,25 @@ _LEAST_VARIANCE = 0.6  # about that of Gaussian errors
 
 
 @kernel
-def is_settled(baseline: Record) -> bool:
+def is_settled(baseline: Baseline) -> bool:
     return bool(baseline.count >= _FEWEST_LABELS)
 
 
 @kernel
-def is_steady(baseline: Record) -> bool:
+def is_steady(baseline: Baseline) -> bool:
     """Settled even if it mixes errors of very different sizes."""
     return bool(baseline.count >= _MEMORY)
 
 
 @kernel
-def error_ratio(baseline: Record, error: float) -> float:
+def error_ratio(baseline: Baseline, error: float) -> float:
     """The error in baselines, capped. Its mean is 1 while nothing changes."""
     size = min(baseline.recent, _MOST_CREEP * baseline.lasting)
     return float(min(error / size, _CAP)) if error > 0 else 0.0
 
 
 @kernel
-def note_error(baseline: Record, error: float, is_firing: bool) -> None:
+def note_error(baseline: Baseline, error: float, is_firing: int) -> None:
     if baseline.nonzero < _FIRST_ERRORS:
         # Start low: the cap makes it quick to rise from there, and it is slow to fall from a spike.
         if error > 0:
@@ -58,7 +69,7 @@ def note_error(baseline: Record, error: float, is_firing: bool) -> None:
 
 
 @kernel
-def check_growth(state: Record, ratio: float, time: int, log_tests: float, keys: int) -> None:
+def check_growth(state: Growth, ratio: float, time: int, log_tests: float, keys: int) -> None:
     """Take one error. The more `keys` are interleaved, the more labels each burst spans."""
     switch = state.switch
     if not switch.is_firing:

@@ -1,17 +1,24 @@
 """Tests of whether labels still arrive, and still find their predictions."""
 
-from streamconf.alerts.cusum import SWITCH, flip, push
-from streamconf.compiled import Record, kernel, record_type
+from streamconf.alerts.cusum import Switch, flip, push
+from streamconf.compiled import kernel
+from streamconf.structs import Struct
 from streamconf.times import NO_TIME
 
-SILENCE = record_type(
-    switch=SWITCH,  # its run counts the predictions since the last label
-    clock="i8",  # the latest prediction's time
-    labels="i8",
-    usual_count="f8",  # the longest recent silence, in predictions
-    usual_millis="f8",
-)
-MISMATCH = record_type(switch=SWITCH, claims="f8", patience="f8")
+
+class Silence(Struct):
+    switch: Switch  # its run counts the predictions since the last label
+    clock: int  # the latest prediction's time
+    labels: int
+    usual_count: float  # the longest recent silence, in predictions
+    usual_millis: float
+
+
+class Mismatch(Struct):
+    switch: Switch
+    claims: float
+    patience: float
+
 
 _MARGIN = 4.0  # on the longest usual silence
 _FIRST_WAIT_SHARE = 0.4  # the wait for the first label is the labels' delay, seldom their gap
@@ -19,12 +26,12 @@ _FEWEST_PREDICTIONS, _FEWEST_PAST_DEADLINE = 100, 10
 _SHORTEST_MILLIS = 15 * 60_000
 _MEMORY = 50  # in allowed silences
 _LABELS_TO_RESOLVE = 10
-_TOLERATED_ORPHANS, _ORPHANS_TO_FIRE = 0.25, 200.0
-_RECOVERED_ORPHANS, _MATCHES_TO_RESOLVE = 0.15, 50.0
+_TOLERATED_UNMATCHED, _UNMATCHED_TO_FIRE = 0.25, 200.0
+_RECOVERED_UNMATCHED, _MATCHES_TO_RESOLVE = 0.15, 50.0
 
 
 @kernel
-def note_prediction(state: Record, time: int, deadline: int, may_fire: bool) -> None:
+def note_prediction(state: Silence, time: int, deadline: int, may_fire: bool) -> None:
     switch, run = state.switch, state.switch.run
     is_timed = time != NO_TIME
     state.clock = max(state.clock, time) if run.count else time
@@ -43,7 +50,7 @@ def note_prediction(state: Record, time: int, deadline: int, may_fire: bool) -> 
 
 
 @kernel
-def note_label(state: Record, time: int) -> None:
+def note_label(state: Silence, time: int) -> None:
     switch, run = state.switch, state.switch.run
     if not switch.is_firing:
         if run.score > 0:
@@ -55,17 +62,17 @@ def note_label(state: Record, time: int) -> None:
 
 
 @kernel
-def _allowed_count(state: Record) -> float:
+def _allowed_count(state: Silence) -> float:
     return float(max(_MARGIN * state.usual_count, _FEWEST_PREDICTIONS))
 
 
 @kernel
-def _allowed_millis(state: Record) -> float:
+def _allowed_millis(state: Silence) -> float:
     return float(max(_MARGIN * state.usual_millis, _SHORTEST_MILLIS))
 
 
 @kernel
-def _learn_silence(state: Record) -> None:
+def _learn_silence(state: Silence) -> None:
     run = state.switch.run
     count, millis = float(run.count), float(state.clock - run.since)
     spent = count / _allowed_count(state)
@@ -78,24 +85,27 @@ def _learn_silence(state: Record) -> None:
 
 
 @kernel
-def check_match(state: Record, is_orphan: bool, time: int) -> None:
+def check_match(state: Mismatch, is_unmatched: bool, time: int) -> None:
     """Take one label, which found its prediction or did not."""
-    switch, orphan = state.switch, 1.0 if is_orphan else 0.0
+    switch, unmatched = state.switch, 1.0 if is_unmatched else 0.0
     if switch.is_firing:
-        if push(switch.run, _RECOVERED_ORPHANS - orphan, orphan, 0, time) > _MATCHES_TO_RESOLVE:
+        if (
+            push(switch.run, _RECOVERED_UNMATCHED - unmatched, unmatched, 0, time)
+            > _MATCHES_TO_RESOLVE
+        ):
             flip(switch, switch.run)
         return
     if switch.run.score == 0:
         state.claims = 0.0
-    if push(switch.run, orphan - _TOLERATED_ORPHANS, orphan, 0, time) > max(
-        _ORPHANS_TO_FIRE, state.patience
+    if push(switch.run, unmatched - _TOLERATED_UNMATCHED, unmatched, 0, time) > max(
+        _UNMATCHED_TO_FIRE, state.patience
     ):
         flip(switch, switch.run)
 
 
 @kernel
-def note_claim(state: Record, time: int) -> None:
-    """A prediction has come for a label that was early, which was no orphan after all."""
+def note_claim(state: Mismatch, time: int) -> None:
+    """A prediction has come for a label that was early, which was not unmatched after all."""
     switch = state.switch
     state.claims += 1
     if not switch.is_firing:

@@ -1,17 +1,24 @@
 """Intervals for one stream of predictions."""
 
+import secrets
+import threading
 from collections.abc import Sequence
 from typing import Any, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike
+from xxhash import xxh32_intdigest
 
 from streamconf import snapshots
-from streamconf.arrays import Floats
-from streamconf.compiled import resized, specialise
+from streamconf.arrays import Floats, bytes_of, resized
+from streamconf.compiled import specialise
 from streamconf.errors import InputError
+from streamconf.intervals import migrations
+from streamconf.intervals.adaptive.method import AdaptiveState, Advice, revision
+from streamconf.intervals.calibration import RECENT_LABELS, Calibration, RecentLabels
 from streamconf.intervals.inputs import checked_batch, forecast_problem, label_problem
+from streamconf.intervals.issued import Issued
 from streamconf.intervals.plan import make_plans, nodes_for_plans
 from streamconf.intervals.settings import (
     DEFAULT_ACI_STEP,
@@ -21,36 +28,54 @@ from streamconf.intervals.settings import (
     IntervalSettings,
 )
 from streamconf.intervals.stream import (
-    LEVEL,
     NOT_A_BOUND,
+    IntervalFacts,
+    IntervalState,
+    Level,
+    Origin,
+    Stream,
+    Update,
     issue_one,
     issue_point,
     learn_one,
-    reset_levels,
+    rebuild_levels,
     run_batch,
 )
-from streamconf.intervals.ticket import TICKET
-from streamconf.intervals.window import new_arena
+from streamconf.intervals.window import Node, require_windows
 from streamconf.settings import load_settings
 
 
-class Interval(msgspec.Struct, frozen=True, gc=False):
+class Interval(msgspec.Struct, frozen=True, gc=False, eq=False):
     """Closed bounds for one prediction. Hand it back to `Calibrator.update` with the label.
 
     `lower` and `upper` are floats, or tuples of them if the calibrator has a list of levels.
+
+    >>> interval = Calibrator(minimum=0, maximum=5).predict_interval(3.0)
+    >>> interval.lower, interval.upper, 7.0 in interval
+    (0.0, 5.0, False)
     """
 
     prediction: float
     lower: Any
     upper: Any
-    ticket: bytes
+    state: bytes
+    """What the calibrator needs in order to learn from the label."""
 
     def __contains__(self, actual: float) -> bool:
         """With several levels, whether the widest covers."""
         return bool(np.min(self.lower) <= actual <= np.max(self.upper))
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Interval) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(self._values())
+
     def __repr__(self) -> str:
-        return f"Interval(prediction={self.prediction}, lower={self.lower}, upper={self.upper})"
+        return "Interval(prediction={}, lower={}, upper={})".format(*self._values())
+
+    def _values(self) -> tuple[Any, ...]:
+        return self.prediction, self.lower, self.upper
 
 
 class Calibrator:
@@ -97,16 +122,21 @@ class Calibrator:
         )
         levels = len(self.settings.levels)
         self._has_one_level = isinstance(self.settings.confidence_level, float)
-        self._levels = np.zeros(levels, LEVEL)
+        self._lock, self._is_from_version_1 = threading.Lock(), False
+        self._levels, self._stream = Level.zeros(levels), Stream.zeros(1)
         self._levels["plan"] = make_plans(self.settings)
-        reset_levels(self._levels)
-        self._arena = new_arena(nodes_for_plans(self._levels["plan"]))
-        self._ticket_view = memoryview(bytearray(levels * TICKET.itemsize))
-        self._tickets = np.frombuffer(self._ticket_view, TICKET)  # those of the event at hand
-        self._issue = specialise(issue_one, self._levels, self._tickets, 0.0, 0.0, 0.0, 0.0)
-        self._issue_point = specialise(issue_point, self._levels, self._tickets, 0.0)
-        self._learn = specialise(learn_one, self._levels, self._arena, self._tickets, 0.0)
-        self._delayed_tickets = np.zeros((0, levels), TICKET)
+        self._levels["calibration"][["rank", "radius"]] = (1, np.inf)
+        self._levels["latest"] = (secrets.randbits(63), xxh32_intdigest(revision().encode()), 0)
+        self._nodes = Node.zeros(nodes_for_plans(self._levels["plan"]))
+        # The state of the interval at hand, as bytes and as structs.
+        self._bytes = memoryview(bytearray(levels * IntervalState.dtype.itemsize))
+        self._interval: Any = np.frombuffer(self._bytes, IntervalState.dtype)
+        self._issue = specialise(issue_one, self._levels, self._interval, 0.0, 0.0, 0.0, 0.0)
+        self._issue_point = specialise(issue_point, self._levels, self._interval, 0.0)
+        self._learn = specialise(
+            learn_one, self._levels, self._stream, self._nodes, self._interval, 0.0
+        )
+        self._delayed = IntervalState.zeros(0, levels)
         self._delayed_actuals: Floats = np.zeros(0)
 
     def predict_interval(
@@ -121,37 +151,48 @@ class Calibrator:
             scale: The model's own estimate of how far off it is. Widths follow it.
             quantiles: The model's own low and high quantile. Both are moved until they cover.
         """
-        try:
-            if scale is None and quantiles is None:
-                lower, upper = self._issue_point(self._levels, self._tickets, prediction)
-            else:
-                low, high = (prediction, prediction) if quantiles is None else quantiles
-                unit = 1.0 if scale is None else scale
-                lower, upper = self._issue(self._levels, self._tickets, prediction, low, high, unit)
-        except (TypeError, ValueError):
-            lower = upper = NOT_A_BOUND
-        if lower != lower:
-            raise InputError(forecast_problem(prediction, scale, quantiles))
-        if self._has_one_level:
-            return Interval(prediction, lower, upper, self._ticket_view.tobytes())
-        tickets = self._tickets
-        lowers, uppers = tuple(tickets["lower"].tolist()), tuple(tickets["upper"].tolist())
-        return Interval(prediction, lowers, uppers, self._ticket_view.tobytes())
+        levels, interval = self._levels, self._interval
+        with self._lock:
+            try:
+                if scale is None and quantiles is None:
+                    lower, upper = self._issue_point(levels, interval, prediction)
+                else:
+                    low, high = (prediction, prediction) if quantiles is None else quantiles
+                    unit = 1.0 if scale is None else scale
+                    lower, upper = self._issue(levels, interval, prediction, low, high, unit)
+            except (TypeError, ValueError, OverflowError):
+                lower = upper = NOT_A_BOUND
+            if lower != lower:
+                raise InputError(forecast_problem(prediction, scale, quantiles))
+            if self._has_one_level:
+                return Interval(prediction, lower, upper, self._bytes.tobytes())
+            lowers, uppers = (tuple(interval["issued"][of].tolist()) for of in ("lower", "upper"))
+            return Interval(prediction, lowers, uppers, self._bytes.tobytes())
 
     def update(self, interval: Interval, actual: float) -> None:
         """Learn from the label of an interval: at any time, in any order, once for each."""
-        try:
-            self._ticket_view[:] = interval.ticket
-        except (AttributeError, ValueError):
+        with self._lock:
+            try:
+                self._bytes[:] = interval.state
+            except (AttributeError, TypeError, ValueError):
+                self._convert(interval)
+            try:
+                failure = self._learn(
+                    self._levels, self._stream, self._nodes, self._interval, actual
+                )
+            except (TypeError, OverflowError):
+                failure = Update.BAD_LABEL
+            if failure and failure == Update.OTHER_ORIGIN:
+                self._convert(interval)
+                failure = self._learn(
+                    self._levels, self._stream, self._nodes, self._interval, actual
+                )
+        if failure:
             raise InputError(
-                "update takes an interval from this calibrator's predict_interval, then the label"
-            ) from None
-        try:
-            is_learned = self._learn(self._levels, self._arena, self._tickets, actual)
-        except TypeError:
-            is_learned = False
-        if not is_learned:
-            raise InputError(label_problem(self._levels["plan"][0], actual))
+                "this interval has had its label: update takes each interval once"
+                if failure == Update.REPEATED
+                else label_problem(self._levels["plan"][0], actual)
+            )
 
     def run(
         self,
@@ -170,52 +211,115 @@ class Calibrator:
         forecasts, actuals = checked_batch(predictions, actuals, scales, quantiles)
         if not isinstance(delay, int | np.integer) or delay < 0:
             raise InputError(f"delay must be a whole number of rows, 0 or more, not {delay!r:.60}")
-        labels = np.concatenate([self._delayed_actuals, actuals])
-        delay = min(int(delay), len(labels))
-        queue = resized(self._delayed_tickets, max(delay, len(self._delayed_tickets)) + 1)
-        lower, upper = np.empty((2, len(forecasts), len(self._levels)))
-        bad = run_batch(self._levels, self._arena, forecasts, labels, queue, delay, lower, upper)
-        if bad >= 0:
-            prediction, low, high, scale = forecasts[bad].tolist()
-            problem = forecast_problem(prediction, scale, (low, high))
-            problem = problem or label_problem(self._levels["plan"][0], actuals[bad])
-            raise InputError(f"row {bad}: {problem}")
-        if len(forecasts):
-            delayed = np.arange(len(labels) - delay, len(labels))
-            self._delayed_tickets = queue[delayed % len(queue)]
-            self._delayed_actuals = labels[delayed]
+        with self._lock:
+            labels = np.concatenate([self._delayed_actuals, actuals])
+            delay = min(int(delay), len(labels))
+            queue = resized(self._delayed, max(delay, len(self._delayed)) + 1)
+            lower, upper = np.empty((2, len(forecasts), len(self._levels)))
+            state = self._levels, self._stream, self._nodes
+            bad = run_batch(*state, forecasts, labels, queue, delay, lower, upper)
+            if bad >= 0:
+                prediction, low, high, scale = forecasts[bad : bad + 1].item()
+                problem = forecast_problem(prediction, scale, (low, high))
+                problem = problem or label_problem(self._levels["plan"][0], actuals[bad])
+                raise InputError(f"row {bad}: {problem}")
+            if len(forecasts):
+                delayed = np.arange(len(labels) - delay, len(labels))
+                self._delayed, self._delayed_actuals = queue[delayed % len(queue)], labels[delayed]
         return (lower[:, 0], upper[:, 0]) if self._has_one_level else (lower, upper)
 
     def flush(self) -> None:
         """Learn now from the labels that a delayed `run` left on their way."""
-        for tickets, actual in zip(self._delayed_tickets, self._delayed_actuals, strict=True):
-            self._learn(self._levels, self._arena, tickets, actual)
-        self._delayed_tickets = self._delayed_tickets[:0]
-        self._delayed_actuals = self._delayed_actuals[:0]
+        with self._lock:
+            self._delayed["origin"] = (*self._levels["latest"][0].item()[:2], 0)
+            for interval, actual in zip(self._delayed, self._delayed_actuals, strict=True):
+                self._learn(self._levels, self._stream, self._nodes, interval, actual)
+            self._delayed, self._delayed_actuals = self._delayed[:0], self._delayed_actuals[:0]
 
     def snapshot(self) -> bytes:
         """All state, as data only. `restore` continues from it bit for bit."""
-        learners = self._levels["learner"]
-        arrays = {
-            "lanes": self._levels["lane"],
-            "learners": learners if learners["history"]["labels"].any() else learners[:0],
-            "nodes": self._arena.nodes[: self._arena.use["used"][0]],
-            "delayed_tickets": self._delayed_tickets,
-            "delayed_actuals": self._delayed_actuals,
-        }
-        return snapshots.pack("Calibrator", {"settings": self.settings}, arrays)
+        with self._lock:
+            adaptive, recent = self._levels["adaptive"], self._stream["recent"]
+            arrays = {
+                "calibrations": self._levels["calibration"],
+                "origin": self._levels["latest"][:1],
+                "recent": recent[recent["count"] > 0],
+                "updated": np.trim_zeros(self._stream["updated"][0], "b"),
+                "nodes": self._nodes[: self._stream["used"][0]],
+                "delayed_issued": self._delayed["issued"],
+                "delayed_actuals": self._delayed_actuals,
+                "adaptive": adaptive if adaptive["summary"]["labels"].any() else adaptive[:0],
+                "advice": self._delayed["advice"],
+            }
+            facts = {"settings": self.settings, "revision": revision()}
+            facts["is_from_version_1"] = self._is_from_version_1
+            return snapshots.pack("Calibrator", facts, arrays)
 
     @classmethod
-    def restore(cls, snapshot: bytes) -> Self:
-        facts, arrays = snapshots.unpack("Calibrator", snapshot)
+    def restore(cls, snapshot: snapshots.Source) -> Self:
+        """Continue from a snapshot of this or any earlier release."""
+        facts, arrays = snapshots.unpack(
+            "Calibrator", snapshot, dict, migrations.CALIBRATOR_MIGRATIONS
+        )
         calibrator = cls(**facts["settings"])
-        calibrator._levels["lane"] = arrays["lanes"]
-        calibrator._levels["learner"] = resized(arrays["learners"], len(arrays["lanes"]))
-        arena, used = calibrator._arena, len(arrays["nodes"])
-        arena.nodes[:used], arena.use["used"] = arrays["nodes"], used
-        calibrator._delayed_tickets = arrays["delayed_tickets"].astype(TICKET)
-        calibrator._delayed_actuals = arrays["delayed_actuals"]
+        calibrator._is_from_version_1 = facts["is_from_version_1"]
+        calibrator._load_facts(arrays)
+        levels, delayed = calibrator._levels, calibrator._delayed
+        if facts["revision"] == revision():
+            learned = (len(levels) if len(arrays.get("adaptive", ())) else 0,)
+            shapes = {"adaptive": (AdaptiveState.dtype, learned)}
+            snapshots.require_arrays(arrays, {**shapes, "advice": (Advice.dtype, delayed.shape)})
+            levels["adaptive"] = resized(arrays["adaptive"], len(levels))
+            delayed["advice"] = arrays["advice"]
+        else:
+            delayed["issued"]["has_advice"] = False
+            scratch = Issued.zeros(RECENT_LABELS), Advice.zeros(RECENT_LABELS)
+            rebuild_levels(levels, calibrator._stream, *scratch)
         return calibrator
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).restore, (self.snapshot(),)
+
+    def _load_facts(self, arrays: snapshots.Arrays) -> None:
+        levels, stream, delayed = self._levels, self._stream, len(arrays.get("delayed_actuals", ()))
+        shapes: dict[str, Any] = {
+            "calibrations": (Calibration.dtype, levels.shape),
+            "origin": (Origin.dtype, (None,)),
+            "recent": (RecentLabels.dtype, (None,)),
+            "updated": (np.uint32, (None,)),
+            "nodes": (Node.dtype, (None,)),
+            "delayed_actuals": (float, (delayed,)),
+            "delayed_issued": (Issued.dtype, (delayed, len(levels))),
+        }
+        snapshots.require_arrays(arrays, shapes)
+        used, updated = len(arrays["nodes"]), arrays["updated"]
+        require_windows(arrays["calibrations"]["window"], levels["plan"]["window"], used)
+        levels["calibration"] = arrays["calibrations"]
+        stream["recent"] = resized(arrays["recent"], 1)
+        stream["used"], stream["updated"][0, : len(updated)] = used, updated
+        self._nodes[:used] = arrays["nodes"]
+        for field in ("calibrator", "serial") if len(arrays["origin"]) else ():
+            levels["latest"][field] = arrays["origin"][field][0]
+        self._delayed = IntervalState.zeros(delayed, len(levels))
+        self._delayed["issued"] = arrays["delayed_issued"]
+        self._delayed_actuals = arrays["delayed_actuals"]
+
+    def _convert(self, interval: Interval) -> None:
+        """Take in hand the facts of an interval from before an upgrade, or refuse it."""
+        data, levels = interval.state if isinstance(interval, Interval) else b"", len(self._levels)
+        calibrator, present_revision, _ = self._levels["latest"][0].item()
+        self._interval[:] = 0
+        if data.startswith(np.int64(calibrator).tobytes()):
+            size = IntervalFacts.dtype.itemsize
+            facts = np.frombuffer(data, np.uint8).reshape(levels, -1)[:, :size]
+            bytes_of(self._interval).reshape(levels, -1)[:, :size] = facts
+        elif self._is_from_version_1 and (
+            (old := migrations.pickled_interval(data, levels)) is not None
+        ):
+            self._interval[:] = old
+        else:
+            raise InputError(
+                "update takes an interval from this calibrator's predict_interval, then the label"
+            )
+        self._interval["origin"][["calibrator", "revision"]] = (calibrator, present_revision)
+        self._interval["issued"]["has_advice"] = False

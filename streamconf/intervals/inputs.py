@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from streamconf.arrays import Floats
-from streamconf.compiled import Record, Records
 from streamconf.errors import InputError
+from streamconf.intervals.issued import Forecast
+from streamconf.intervals.plan import Plan
 from streamconf.intervals.settings import MAX_MAGNITUDE
-from streamconf.intervals.ticket import FORECAST
+from streamconf.structs import Array
 
 
 def checked_batch(
@@ -17,7 +18,7 @@ def checked_batch(
     actuals: ArrayLike,
     scales: ArrayLike,
     quantiles: tuple[ArrayLike, ArrayLike] | None,
-) -> tuple[Records, Floats]:
+) -> tuple[Array[Forecast], Floats]:
     """The forecasts and their labels."""
     try:
         predictions, actuals = np.asarray(predictions, float), np.asarray(actuals, float)
@@ -28,7 +29,7 @@ def checked_batch(
             "predictions and actuals must be flat and equally long, "
             f"not of shapes {predictions.shape} and {actuals.shape}"
         )
-    forecasts = np.empty(len(predictions), FORECAST)
+    forecasts = Forecast.zeros(len(predictions))
     try:
         low, high = (predictions, predictions) if quantiles is None else quantiles
         forecasts["prediction"], forecasts["scale"] = predictions, scales
@@ -54,7 +55,7 @@ def forecast_problem(prediction: Any, scale: Any, quantiles: Any) -> str | None:
     return f"scale must be positive, not {scale}" if float(scale) < 1 / MAX_MAGNITUDE else None
 
 
-def label_problem(plan: Record, actual: Any) -> str:
+def label_problem(plan: Plan, actual: Any) -> str:
     return _number_problem("actual", actual) or (
         f"actual {actual} is outside the limits, {plan['minimum']} to {plan['maximum']}"
     )

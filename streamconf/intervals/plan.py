@@ -4,30 +4,31 @@ import math
 
 import numpy as np
 
-from streamconf.compiled import Record, Records, kernel, record_type
+from streamconf.compiled import kernel
 from streamconf.intervals.settings import MAX_MAGNITUDE, METHODS, IntervalSettings, exact_level
 from streamconf.intervals.window import nodes_for_window
+from streamconf.structs import Array, Struct
 
 ADAPTIVE, ACI = METHODS.index("adaptive"), METHODS.index("aci")
 
-PLAN = record_type(
-    method="i8",
-    window="i8",
-    level_numerator="i8",
-    level_denominator="i8",
-    alpha="f8",  # the share of labels that may be missed
-    tail="f8",  # that share for each bounded side
-    has_lower="i8",
-    has_upper="i8",
-    sides="i8",
-    minimum="f8",
-    maximum="f8",
-    aci_step="f8",
-)
+
+class Plan(Struct):
+    method: int
+    window: int
+    level_numerator: int
+    level_denominator: int
+    alpha: float  # the share of labels that may be missed
+    tail: float  # that share for each bounded side
+    has_lower: int
+    has_upper: int
+    sides: int
+    minimum: float
+    maximum: float
+    aci_step: float
 
 
-def make_plans(settings: IntervalSettings) -> Records:
-    plans = np.zeros(len(settings.levels), PLAN)
+def make_plans(settings: IntervalSettings) -> Array[Plan]:
+    plans: Array[Plan] = Plan.zeros(len(settings.levels))
     for plan, level in zip(plans, settings.levels, strict=True):
         exact = exact_level(level)
         plan["level_numerator"], plan["level_denominator"] = exact.as_integer_ratio()
@@ -45,13 +46,13 @@ def make_plans(settings: IntervalSettings) -> Records:
     return plans
 
 
-def nodes_for_plans(plans: Records) -> int:
+def nodes_for_plans(plans: Array[Plan]) -> int:
     """The most nodes that one stream's windows take from an arena."""
     return sum(map(nodes_for_window, plans["window"].tolist()))
 
 
 @kernel
-def conformal_rank(plan: Record, count: int) -> int:
+def conformal_rank(plan: Plan, count: int) -> int:
     """The ceiling of (count + 1) * level, in integers: floats are sometimes one too high."""
     return int(((count + 1) * plan.level_numerator - 1) // plan.level_denominator + 1)
 
@@ -62,5 +63,5 @@ def is_usable(value: float) -> bool:
 
 
 @kernel
-def is_possible(plan: Record, actual: float) -> bool:
+def is_possible(plan: Plan, actual: float) -> bool:
     return bool(plan.minimum <= actual <= plan.maximum)

@@ -12,27 +12,38 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamconf.compiled import Record, Records, kernel, record_type
+from streamconf.arrays import Records
+from streamconf.compiled import kernel
+from streamconf.snapshots import require_within
+from streamconf.structs import Array, Int32, Struct
 
-NODE = record_type(
-    score="f8",
-    arrival="i4",  # the ring position of this heap node's score
-    place="i4",  # the heap node of this ring position's score, counted from the window's start
-)
-WINDOW = record_type(start="i8", capacity="i8", count="i8", small_count="i8", oldest="i8")
-ARENA_USE = record_type(used="i8")
+
+class Node(Struct):
+    score: float
+    arrival: Int32  # the ring position of this heap node's score
+    place: Int32  # the heap node of this ring position's score, counted from the window's start
+
+
+class Window(Struct):
+    start: int
+    capacity: int
+    count: int
+    small_count: int
+    oldest: int
+
+
+class ArenaUse(Struct):
+    used: int
+    longest_due: int  # the longest stretch that a window has been about to take
+
 
 GROWTH = 8
 FRONT, BACK = 1, -1  # the direction in which a heap grows, and the sign of its scores
 
 
 class Arena(NamedTuple):
-    nodes: Records
-    use: Records
-
-
-def new_arena(nodes: int) -> Arena:
-    return Arena(np.zeros(nodes, NODE), np.zeros(1, ARENA_USE))
+    nodes: Array[Node]
+    use: Array[ArenaUse]
 
 
 def nodes_for_window(length: int) -> int:
@@ -40,19 +51,31 @@ def nodes_for_window(length: int) -> int:
     return length + (nodes_for_window(length // GROWTH) if length >= GROWTH else 0)
 
 
+def require_windows(windows: Records, lengths: Records, nodes: int) -> None:
+    """Refuse stored windows that would lead a kernel outside the arena."""
+    require_within("window capacities", windows["capacity"], lengths + 1)
+    require_within("window starts", windows["start"], nodes - windows["capacity"] + 1)
+    require_within("window counts", windows["count"], windows["capacity"] + 1)
+    require_within("window heaps", windows["small_count"], windows["count"] + 1)
+    require_within("window rings", windows["oldest"], np.maximum(windows["count"], 1))
+
+
 @kernel
-def add_score(window: Record, arena: Arena, length: int, score: float) -> None:
+def add_score(window: Window, arena: Arena, length: int, score: float) -> None:
     """Add a score, dropping the oldest if the window already has `length`."""
     if window.count < length:
         if window.count == window.capacity:
             _move_to_longer_stretch(window, arena, length)
         _insert(window, arena.nodes, score)
+        if window.count == window.capacity < length:
+            use = arena.use[0]
+            use.longest_due = max(use.longest_due, _next_capacity(window, length))
     else:
         _replace_oldest(window, arena.nodes, score)
 
 
 @kernel
-def select_rank(window: Record, nodes: Records, rank: int) -> float:
+def select_rank(window: Window, nodes: Array[Node], rank: int) -> float:
     """The `rank`-th smallest score, counting from 1. Infinite if there are fewer."""
     if rank > window.count:
         return np.inf
@@ -62,13 +85,13 @@ def select_rank(window: Record, nodes: Records, rank: int) -> float:
 
 
 @kernel
-def clear_window(window: Record) -> None:
+def clear_window(window: Window) -> None:
     """Forget the scores and keep the stretch."""
     window.count = window.small_count = window.oldest = 0
 
 
 @kernel
-def _insert(window: Record, nodes: Records, score: float) -> None:
+def _insert(window: Window, nodes: Array[Node], score: float) -> None:
     is_small = window.small_count > 0 and score < nodes[window.start].score
     heap = FRONT if is_small else BACK
     arrival = window.count
@@ -78,7 +101,7 @@ def _insert(window: Record, nodes: Records, score: float) -> None:
 
 
 @kernel
-def _replace_oldest(window: Record, nodes: Records, score: float) -> None:
+def _replace_oldest(window: Window, nodes: Array[Node], score: float) -> None:
     arrival = window.oldest
     window.oldest = arrival + 1 if arrival + 1 < window.count else 0
     place = nodes[window.start + arrival].place
@@ -93,7 +116,7 @@ def _replace_oldest(window: Record, nodes: Records, score: float) -> None:
 
 
 @kernel
-def _pass_top(window: Record, nodes: Records, heap: int) -> None:
+def _pass_top(window: Window, nodes: Array[Node], heap: int) -> None:
     """Move the top of `heap` to the other heap."""
     root = window.start + _root(window, heap)
     score, arrival = nodes[root].score, nodes[root].arrival
@@ -106,7 +129,7 @@ def _pass_top(window: Record, nodes: Records, heap: int) -> None:
 
 @kernel
 def _settle(
-    window: Record, nodes: Records, heap: int, hole: int, score: float, arrival: int
+    window: Window, nodes: Array[Node], heap: int, hole: int, score: float, arrival: int
 ) -> None:
     """Fill a hole in a heap with a score, sifting it up or down."""
     start, size = window.start, _size(window, heap)
@@ -134,33 +157,39 @@ def _settle(
 
 
 @kernel
-def _put(nodes: Records, start: int, index: int, score: float, arrival: int) -> None:
+def _put(nodes: Array[Node], start: int, index: int, score: float, arrival: int) -> None:
     node = _node(nodes, index)
     node.score, node.arrival = score, arrival
     _node(nodes, start + arrival).place = index - start
 
 
 @kernel
-def _node(nodes: Records, index: int) -> Record:
-    return nodes[np.uint64(index)]  # unsigned, which spares the test for a negative index
+def _node(nodes: Array[Node], index: int) -> Node:
+    node: Node = nodes[np.uint64(index)]  # unsigned, which spares the test for a negative index
+    return node
 
 
 @kernel
-def _root(window: Record, heap: int) -> int:
+def _root(window: Window, heap: int) -> int:
     return 0 if heap == FRONT else window.capacity - 1
 
 
 @kernel
-def _size(window: Record, heap: int) -> int:
+def _size(window: Window, heap: int) -> int:
     return int(window.small_count if heap == FRONT else window.count - window.small_count)
 
 
 @kernel
-def _move_to_longer_stretch(window: Record, arena: Arena, length: int) -> None:
+def _next_capacity(window: Window, length: int) -> int:
     capacity = length
     while capacity // GROWTH > window.capacity:
         capacity //= GROWTH
-    start = arena.use[0].used
+    return capacity
+
+
+@kernel
+def _move_to_longer_stretch(window: Window, arena: Arena, length: int) -> None:
+    start, capacity = arena.use[0].used, _next_capacity(window, length)
     arena.use[0].used += capacity
     for place in range(window.count):
         node = arena.nodes[window.start + place]

@@ -1,6 +1,6 @@
 """What goes into a `Monitor` and what comes out. Each encodes to its public JSON form."""
 
-from collections.abc import Iterable
+import re
 from datetime import datetime
 from typing import Any, TypeAlias
 
@@ -12,13 +12,18 @@ Id: TypeAlias = str | int
 KeyPart: TypeAlias = str | int | float | bool
 Key: TypeAlias = KeyPart | tuple[KeyPart | None, ...] | None
 
-KEY_SEPARATOR = "|"
+DEFAULT_MODEL = "default"
+"""The name of the model behind a plain `prediction`."""
+_KEY_FIELD = re.compile(r"\|((?:[^\\|]|\\.)*)", re.DOTALL)
 
 
 class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     """Gives one `prediction`, or the `predictions` of several models by name, or both.
 
     `scale` and `quantiles` hold for all of its models, unless they too are given by name.
+
+    >>> Prediction("a1", 12.5, key=("JFK", "LAX"), time="2024-03-01T10:00:00Z").key
+    ('JFK', 'LAX')
     """
 
     id: Id
@@ -31,15 +36,25 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     predictions: dict[str, float | None] | None = None
     features: dict[str, Any] | None = None
     """For models that the service hosts. A `Monitor` ignores them."""
+    served: tuple[Any, ...] | None = None
+    """The lower and upper bound that the caller really gave out, or a pair for each level."""
 
 
 class Label(msgspec.Struct, omit_defaults=True, gc=False):
+    """The true value for the prediction with this id.
+
+    >>> msgspec.json.encode(Label("a1", 14.0))
+    b'{"id":"a1","actual":14.0}'
+    """
+
     id: Id
     actual: float
     time: Time = None
 
 
 class Band(msgspec.Struct, frozen=True, gc=False):
+    """The interval at one of several levels."""
+
     confidence_level: float
     lower: float
     upper: float
@@ -47,7 +62,13 @@ class Band(msgspec.Struct, frozen=True, gc=False):
 
 
 class IntervalRecord(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """The answer to a prediction, at the first level. An infinite bound is null in JSON."""
+    """The answer to a prediction, at the first level. An infinite bound is null in JSON.
+
+    >>> from streamconf import Monitor
+    >>> [interval] = Monitor().process([Prediction("a1", 12.5)])
+    >>> interval.lower, interval.upper, interval.basis
+    (-inf, inf, 'warming_up')
+    """
 
     id: Id
     key: str | None
@@ -63,13 +84,26 @@ class IntervalRecord(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
 
 
 class Rejection(msgspec.Struct, frozen=True):
+    """A record that could not be used, and why. It has changed no state.
+
+    >>> from streamconf import Monitor
+    >>> [each.reason for each in Monitor().process([Label("a1", float("nan"))])]
+    ['bad_number']
+    """
+
     reason: str
     detail: str
     record: Prediction | Label
 
 
 class Alert(msgspec.Struct, frozen=True, omit_defaults=True):
-    """An alert starting or ending, with the evidence for that change."""
+    """An alert starting or ending, with the evidence for that change.
+
+    >>> from streamconf import Monitor
+    >>> outputs = Monitor().process(Label(number, 0.0) for number in range(300))
+    >>> [(each.alert, each.state) for each in outputs]
+    [('labels_unmatched', 'firing')]
+    """
 
     alert: str
     state: str
@@ -89,7 +123,14 @@ class Alert(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class ModelSet(msgspec.Struct):
-    """The models that may be best now, and the one that is served."""
+    """The models that may be best now, and the one that is served.
+
+    >>> from streamconf import Monitor
+    >>> monitor, guesses = Monitor(), {"far": 5.0, "near": 1.0}
+    >>> _ = monitor.process(Prediction(n, predictions=guesses, actual=0.0) for n in range(2_000))
+    >>> monitor.model_set().members
+    ('near',)
+    """
 
     time: datetime | None
     key: str | None
@@ -104,8 +145,8 @@ class ModelSet(msgspec.Struct):
     mean_losses: dict[str, float]
 
 
-class Evidence(msgspec.Struct, omit_defaults=True):
-    """What one partition tells the first, which judges the whole stream."""
+class ShardReport(msgspec.Struct, omit_defaults=True):
+    """What one shard tells the first, which judges the whole stream."""
 
     signals: bytes = b""
     models: tuple[str, ...] = ()
@@ -114,21 +155,32 @@ class Evidence(msgspec.Struct, omit_defaults=True):
 
 Input: TypeAlias = Prediction | Label
 Notice: TypeAlias = Alert | ModelSet
-Output: TypeAlias = IntervalRecord | Rejection | Notice | Evidence
+Output: TypeAlias = IntervalRecord | Rejection | Notice | ShardReport
 
 
 def key_text(key: Key) -> str | None:
-    """The one spelling of a key. Its fields are joined by `|`, which is escaped inside them."""
-    if key is None or isinstance(key, str):
+    r"""The one spelling of a key. Its fields are joined by `|`, which is escaped inside them.
+
+    >>> print(key_text(("a", "b")), key_text("a|b"))
+    a|b a\|b
+    """
+    if key is None or (type(key) is str and "|" not in key):
         return key
-    return _join_fields(key) if isinstance(key, (tuple, list)) else str(key)
-
-
-def _join_fields(fields: Iterable[KeyPart | None]) -> str:
+    fields = key if isinstance(key, tuple | list) else (key,)
     texts = ["" if field is None else str(field) for field in fields]
-    plain = KEY_SEPARATOR.join(texts)
-    if len(texts) == 1 or ("\\" not in plain and plain.count(KEY_SEPARATOR) < len(texts)):
+    plain = "|".join(texts)
+    if "|" not in plain or ("\\" not in plain and plain.count("|") < len(texts)):
         return plain
-    return KEY_SEPARATOR.join(
-        text.replace("\\", "\\\\").replace(KEY_SEPARATOR, "\\" + KEY_SEPARATOR) for text in texts
-    )
+    return "|".join(text.replace("\\", "\\\\").replace("|", "\\|") for text in texts)
+
+
+def key_fields(text: str) -> tuple[str, ...]:
+    """The fields of a key, from its text.
+
+    >>> key_fields(key_text(("a|b", 7)))
+    ('a|b', '7')
+    """
+    if "|" not in text or "\\" not in text:
+        return tuple(text.split("|"))
+    fields = _KEY_FIELD.findall("|" + text)
+    return tuple(re.sub(r"\\(.)", r"\1", field, flags=re.DOTALL) for field in fields)

@@ -4,6 +4,10 @@ import msgspec
 
 from streamconf.alerts.settings import DEFAULT_FALSE_ALARM_RATE, require_alarm_settings
 from streamconf.errors import SettingsError
+from streamconf.intervals.settings import DEFAULT_WINDOW as DEFAULT_WINDOW
+from streamconf.intervals.settings import MAX_MAGNITUDE as MAX_MAGNITUDE
+from streamconf.intervals.settings import METHODS as METHODS
+from streamconf.intervals.settings import SIDES as SIDES
 from streamconf.intervals.settings import IntervalSettings
 from streamconf.settings import duration_millis, require_choice, require_level, require_range
 
@@ -23,6 +27,12 @@ _LASTING = (
 
 
 class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
+    """All the settings of a `Monitor`, checked.
+
+    >>> MonitorSettings(confidence_level=(0.8, 0.95)).levels
+    (0.8, 0.95)
+    """
+
     max_wait: str = DEFAULT_MAX_WAIT
     """How long, in event time, a prediction waits for its label, or a label for its prediction."""
     max_waiting: int = DEFAULT_MAX_WAITING
@@ -42,7 +52,7 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
     per_key_models: bool = False
     partition: int = 0
     partitions: int = 1
-    """How many monitors share the stream. The first judges the whole, from the others' evidence."""
+    """How many monitors share the stream. The first judges the whole, from the others' reports."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -5,11 +5,11 @@ import math
 import msgspec
 import numpy as np
 
-from streamconf.compiled import Record
-from streamconf.monitor.batch import Status
-from streamconf.monitor.join import EARLY, WAITING
-from streamconf.monitor.keys import IN_USE
-from streamconf.monitor.step import State
+from streamconf.arrays import Records
+from streamconf.monitor.calibration.keys import IN_USE
+from streamconf.monitor.calibration.memory import State
+from streamconf.monitor.events import Status
+from streamconf.monitor.join.waiting import EARLY, WAITING
 
 
 class Tally(msgspec.Struct, frozen=True):
@@ -61,7 +61,7 @@ class Counts(msgspec.Struct, frozen=True):
     champion_changes: int
 
 
-def read_tallies(levels: tuple[float, ...], row: Record) -> tuple[Tally, ...]:
+def read_tallies(levels: tuple[float, ...], row: Records) -> tuple[Tally, ...]:
     return tuple(Tally(level, *sums) for level, sums in zip(levels, row.tolist(), strict=True))
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamconf import Alert, IntervalRecord, Label, Monitor, Prediction
-from streamconf.monitor.records import Evidence
+from streamconf.monitor import ShardReport
 from streamconf.times import epoch_millis
 from streams import random_cuts
 
@@ -145,8 +145,8 @@ def test_the_first_partition_judges_the_whole_stream():
         for monitor, stream, output in zip(monitors, streams, outputs, strict=True):
             for record in monitor.process(stream[start : start + 20]):
                 output.append(record)
-                if isinstance(record, Evidence):
-                    outputs[0] += monitors[0].hear(record)
+                if isinstance(record, ShardReport):
+                    outputs[0] += monitors[0].receive(record)
     assert [story(output, "under_coverage") for output in outputs] == [
         [("under_coverage", "firing", None)],
         [],

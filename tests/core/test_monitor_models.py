@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from streamconf import IntervalRecord, Label, ModelSet, Monitor, Prediction, Rejection, RollingCVC
-from streamconf.monitor.records import Evidence
+from streamconf.monitor import ShardReport
 from streams import random_cuts
 
 TRUTH = np.random.default_rng(99).normal(0, 100, 8_000).tolist()
@@ -139,10 +139,10 @@ def test_all_partitions_serve_the_first_ones_choice():
     for piece in random_cuts(records, seed=0):
         outputs = monitors[1].process(piece)
         assert not of_kind(ModelSet, outputs)
-        for evidence in of_kind(Evidence, outputs):
-            for model_set in of_kind(ModelSet, monitors[0].hear(evidence)):
+        for evidence in of_kind(ShardReport, outputs):
+            for model_set in of_kind(ModelSet, monitors[0].receive(evidence)):
                 model_sets.append(model_set)
-                monitors[1].hear(model_set)
+                monitors[1].receive(model_set)
     assert model_sets[-1].members == ("b",)
     for monitor in monitors:
         assert monitor.process([Prediction("x", predictions={"a": 0, "b": 1})])[0].model == "b"
@@ -170,7 +170,7 @@ def test_missing_and_bad_forecasts():
 def test_history_calibrates_and_counts_as_nothing_else():
     history = [Prediction(n, 0.0, f"k{n % 2}", actual=float(n)) for n in range(1, 39)]
     monitor = Monitor(method="split")
-    assert monitor.calibrate([*history, Prediction(0, np.nan, actual=1.0)]) == 38
+    assert monitor.warm_start([*history, Prediction(0, np.nan, actual=1.0)]) == 38
     assert (monitor.tallies()[0].labels, monitor.counts().rejected) == (0, {})
     own, pooled = monitor.process([Prediction(1, 0.0, "k1"), Prediction(2, 0.0, "other")])
     assert [(own.upper, own.basis), (pooled.upper, pooled.basis)] == [(35, "key"), (36, "pooled")]

@@ -1,14 +1,19 @@
 """A small, robust, forgetful ridge regression that forecasts the next error."""
 
+from typing import Annotated
+
 from streamconf.arrays import Floats
-from streamconf.compiled import Record, kernel, record_type
+from streamconf.compiled import kernel
+from streamconf.structs import Struct
 
 FEATURES = 6
-REGRESSION = record_type(
-    gram=("f8", (FEATURES, FEATURES)),
-    moments=("f8", FEATURES),
-    coefficients=("f8", FEATURES),
-)
+
+
+class Regression(Struct):
+    gram: Annotated[Floats, (FEATURES, FEATURES)]
+    moments: Annotated[Floats, FEATURES]
+    coefficients: Annotated[Floats, FEATURES]
+
 
 _FORGETTING = 0.003
 _RIDGE = 5.0  # in labels: a feature must prove itself over about this many
@@ -16,7 +21,7 @@ _LEVERAGE = 0.03  # how much a row with large features is held back
 
 
 @kernel
-def regress(regression: Record, features: Floats) -> float:
+def regress(regression: Regression, features: Floats) -> float:
     total = 0.0
     for feature in range(FEATURES):
         total += regression.coefficients[feature] * features[feature]
@@ -25,7 +30,12 @@ def regress(regression: Record, features: Floats) -> float:
 
 @kernel
 def fit_row(
-    regression: Record, features: Floats, error: float, typical: float, residual: float, pace: float
+    regression: Regression,
+    features: Floats,
+    error: float,
+    typical: float,
+    residual: float,
+    pace: float,
 ) -> None:
     """Add a row with Huber's weight, and take one Gauss-Seidel sweep towards the new solution."""
     variance = typical * max(typical, abs(residual))

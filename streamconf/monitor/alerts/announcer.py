@@ -8,59 +8,81 @@ import msgspec
 import numpy as np
 
 from streamconf.alerts.coverage import coverage_plan
-from streamconf.compiled import Record, Records, resized, specialise
-from streamconf.monitor.batch import OUTCOME
-from streamconf.monitor.keys import WHOLE_STREAM
-from streamconf.monitor.names import KeyNames
+from streamconf.alerts.cusum import Cusum
+from streamconf.arrays import Records, resized
+from streamconf.compiled import specialise
+from streamconf.monitor.alerts import kernel
+from streamconf.monitor.alerts.kernel import ALERTS, AlertsHead, AlertState, AlertTests, switches
+from streamconf.monitor.events import Events
+from streamconf.monitor.outcomes import WHOLE_STREAM, Outcome
 from streamconf.monitor.records import Alert
 from streamconf.monitor.settings import MonitorSettings
-from streamconf.monitor.watch import (
-    ALERTS,
-    WATCH,
-    WATCH_HEAD,
-    Watches,
-    switches,
-    watch_events,
-    watch_signals,
-)
+from streamconf.snapshots import Arrays, require_arrays, require_within
+from streamconf.structs import Array
 from streamconf.times import as_datetime
+
+
+class KeyNames:
+    """The key in each slot during one batch, in which a slot can pass from key to key.
+
+    It brings `held` up to the end of that batch.
+    """
+
+    def __init__(self, held: dict[int, str | None], events: Events, outcomes: Records) -> None:
+        self._held = held
+        self._replaced: dict[int, list[tuple[int, str | None]]] = {}
+        [rows] = outcomes["is_new_key"].nonzero()
+        if not len(rows):
+            return
+        names = [events.keys[code] for code in events.rows["key"][rows].tolist()]
+        outcomes["has_key"][rows] = [name is not None for name in names]
+        slots = outcomes["key_slot"][rows].tolist()
+        for row, slot, name in zip(rows.tolist(), slots, names, strict=True):
+            if slot in held:
+                self._replaced.setdefault(slot, []).append((row, held[slot]))
+            held[slot] = name
+
+    def before(self, row: int, slot: int) -> str | None:
+        """The slot's key just before this row."""
+        former = (name for end, name in self._replaced.get(slot, ()) if end >= row)
+        return next(former, self._held.get(slot))
 
 
 class AlertStatus(msgspec.Struct, frozen=True):
     """How one kind of alert stands."""
 
     is_firing: bool | None
-    """For the whole stream. None where another partition's `Monitor` decides that."""
+    """For the whole stream. None where another shard's `Monitor` decides that."""
     keys: list[str]
     """Those for which it is firing."""
     times_fired: int
     times_fired_for_keys: int
 
 
-class Alerting:
+class Announcer:
     def __init__(self, settings: MonitorSettings) -> None:
-        self._watches = Watches(np.zeros(1, WATCH_HEAD), np.zeros(1, WATCH), np.zeros(1, WATCH))
-        self._watch_events = specialise(watch_events, self._watches, np.zeros(0, OUTCOME), 0)
+        self._state = AlertState(AlertsHead.zeros(1), AlertTests.zeros(1), AlertTests.zeros(1))
+        self._test_outcomes = specialise(kernel.test_outcomes, self._state, Outcome.zeros(0), 0)
         self.adopt(settings)
 
     def adopt(self, settings: MonitorSettings) -> None:
-        self._settings, head = settings, self._watches.head
+        self._settings, head = settings, self._state.head
         head["plan"] = coverage_plan(
             settings.levels[0], settings.tolerance, settings.false_alarm_rate
         )
         head["deadline"], head["partitions"] = settings.label_deadline_millis, settings.partitions
 
-    def watch(
-        self, outcomes: Records, names: KeyNames, key_slots: int
+    def test_outcomes(
+        self, outcomes: Array[Outcome], names: KeyNames, key_slots: int
     ) -> Iterator[tuple[int, Alert]]:
         """The alerts that a batch causes, each with its row."""
-        if key_slots > len(self._watches.rows):
-            self._watches = self._watches._replace(rows=resized(self._watches.rows, key_slots))
+        if key_slots > len(self._state.rows):
+            self._state = self._state._replace(rows=resized(self._state.rows, key_slots))
         row = 0
-        while (row := self._watch_events(self._watches, outcomes, row)) < len(outcomes):
+        while (row := self._test_outcomes(self._state, outcomes, row)) < len(outcomes):
             outcome = outcomes[row]
             slot, time = int(outcome["key_slot"]), int(outcome["signal"]["time"])
-            if outcome["is_new_key"] and self._watches.rows["announced"][slot]:
+            if outcome["is_new_key"] and self._state.rows["announced"][slot]:
                 alerts = self._retire(slot, names.before(row, slot), time)
                 yield from ((row, alert) for alert in alerts)
                 continue
@@ -70,20 +92,20 @@ class Alerting:
             yield from ((row, alert) for alert in alerts)
             row += 1
 
-    def hear(self, heard: Records) -> Iterator[Alert]:
-        """The alerts that the signals of another partition cause."""
+    def test_signals(self, signals: Any) -> Iterator[Alert]:
+        """The alerts that the signals of another shard cause."""
         row = 0
-        while (row := watch_signals(self._watches, heard, row)) < len(heard):
-            yield from self._announce(WHOLE_STREAM, None, int(heard["time"][row]))
+        while (row := kernel.test_signals(self._state, signals, row)) < len(signals):
+            yield from self._announce(WHOLE_STREAM, None, int(signals["time"][row]))
             row += 1
 
     @property
     def latest_time(self) -> datetime | None:
         """Of the whole stream's predictions."""
-        return as_datetime(int(self._watches.rows["silence"]["clock"][WHOLE_STREAM]))
+        return as_datetime(int(self._state.rows["silence"]["clock"][WHOLE_STREAM]))
 
     def statuses(self, names: Mapping[int, str | None]) -> dict[str, AlertStatus]:
-        head, announced = self._watches.head[0], self._watches.rows["announced"]
+        head, announced = self._state.head[0], self._state.rows["announced"]
         statuses = {}
         for bit, alert in enumerate(ALERTS):
             slots = np.flatnonzero(announced >> bit & 1).tolist()
@@ -95,17 +117,21 @@ class Alerting:
             )
         return statuses
 
-    def stored_arrays(self) -> dict[str, Records]:
-        head, rows, _ = self._watches
-        return {"watch_head": head, "watches": rows[: head["keys"][0] + 1]}
+    def stored_arrays(self) -> Arrays:
+        head, rows, _ = self._state
+        return {"alerts.head": head, "alerts.rows": rows[: head["keys"][0] + 1]}
 
-    def load(self, stored: Mapping[str, Records]) -> None:
-        self._watches = self._watches._replace(head=stored["watch_head"], rows=stored["watches"])
+    def load(self, stored: Arrays, key_slots: int) -> None:
+        require_arrays(stored, {"alerts.head": (AlertsHead.dtype, (1,))})
+        head = stored["alerts.head"]
+        require_within("alerts", head["keys"], key_slots)
+        require_arrays(stored, {"alerts.rows": (AlertTests.dtype, (head["keys"].item() + 1,))})
+        self._state = AlertState(head, stored["alerts.rows"], self._state.blank)  # type: ignore[arg-type]
 
     def _announce(self, slot: int, key: str | None, time: int) -> list[Alert]:
-        announced, alerts = self._watches.rows["announced"], []
-        fired = self._watches.head["stream_alerts" if slot == WHOLE_STREAM else "key_alerts"][0]
-        for bit, (alert, switch) in enumerate(switches(self._watches, slot).items()):
+        announced, alerts = self._state.rows["announced"], []
+        fired = self._state.head["stream_alerts" if slot == WHOLE_STREAM else "key_alerts"][0]
+        for bit, (alert, switch) in enumerate(switches(self._state, slot).items()):
             if switch["is_firing"] == announced[slot] >> bit & 1:
                 continue
             announced[slot] ^= 1 << bit
@@ -118,7 +144,7 @@ class Alerting:
 
     def _retire(self, slot: int, key: str | None, time: int) -> list[Alert]:
         """A key that is evicted must not be left firing for ever."""
-        announced = self._watches.rows["announced"]
+        announced = self._state.rows["announced"]
         firing = [alert for bit, alert in enumerate(ALERTS) if announced[slot] >> bit & 1]
         announced[slot] = 0
         return [
@@ -132,7 +158,7 @@ class Alerting:
         return Alert(alert, state, key, as_datetime(time), partition=partition, **evidence)
 
 
-def _evidence(alert: str, run: Record, level: float) -> dict[str, Any]:
+def _evidence(alert: str, run: Cusum, level: float) -> dict[str, Any]:
     count, total = int(run["count"]), float(run["total"])
     evidence: dict[str, Any] = {"since": as_datetime(int(run["since"])), "count": count}
     if alert.endswith("coverage"):

@@ -6,14 +6,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from streamconf.arrays import Floats
-from streamconf.compiled import Records
+from streamconf.arrays import Floats, Records
 from streamconf.monitor.records import ModelSet
 from streamconf.monitor.settings import MAX_MODELS, MonitorSettings
 from streamconf.selection.rolling import RollingCVC
 
 
-class Contest:
+class ModelComparison:
     def __init__(self, rolling: RollingCVC) -> None:
         self.rolling = rolling
         self._silent_for = dict.fromkeys(rolling.names, 0)  # labels
@@ -24,11 +23,11 @@ class Contest:
     def take(self, names: Sequence[str], losses: Floats) -> None:
         """Add rows, no more than are left until the next test. A model joins at its first loss."""
         is_known = ~np.isnan(losses)
-        firsts, is_heard = is_known.argmax(axis=0).tolist(), is_known.sum(axis=0).tolist()
+        firsts, has_loss = is_known.argmax(axis=0).tolist(), is_known.sum(axis=0).tolist()
         joining = [
             (first, column)
             for column, first in enumerate(firsts)
-            if is_heard[column] and names[column] not in self._silent_for
+            if has_loss[column] and names[column] not in self._silent_for
         ]
         start = 0
         for first, column in sorted(joining)[: MAX_MODELS - len(self._silent_for)]:
@@ -37,9 +36,9 @@ class Contest:
             self._silent_for[names[column]], start = 0, first
         self._update(names, losses[start:])
         trailing = is_known[::-1].argmax(axis=0).tolist()
-        heard = {name: gap for name, gap, was in zip(names, trailing, is_heard, strict=True) if was}
+        gaps = {name: gap for name, gap, was in zip(names, trailing, has_loss, strict=True) if was}
         for name, silence in self._silent_for.items():
-            self._silent_for[name] = heard.get(name, silence + len(losses))
+            self._silent_for[name] = gaps.get(name, silence + len(losses))
 
     def review(self, settings: MonitorSettings, incumbent: str) -> ModelSet | None:
         """After a test: drop silent models, choose the champion, and describe any change."""
@@ -59,13 +58,13 @@ class Contest:
         self.champion_changes += is_replaced
         if set(members) == set(before) and not is_replaced:
             return None
-        standing = self.standing(settings)
-        standing.added = tuple(name for name in members if name not in before)
-        standing.removed = tuple(name for name in before if name not in members)
-        standing.previous_champion = holder if is_replaced else None
-        return standing
+        model_set = self.model_set(settings)
+        model_set.added = tuple(name for name in members if name not in before)
+        model_set.removed = tuple(name for name in before if name not in members)
+        model_set.previous_champion = holder if is_replaced else None
+        return model_set
 
-    def standing(self, settings: MonitorSettings) -> ModelSet:
+    def model_set(self, settings: MonitorSettings) -> ModelSet:
         names = self.rolling.names
         return ModelSet(
             time=None,
@@ -91,16 +90,22 @@ class Contest:
 
     @classmethod
     def from_stored(cls, facts: Mapping[str, Any], arrays: dict[str, Records]) -> Self:
-        contest = cls(RollingCVC.from_stored(facts["rolling"], arrays))
-        contest._silent_for, contest._announced = facts["silent_for"], tuple(facts["announced"])
-        contest.champion, contest.champion_changes = facts["champion"], facts["champion_changes"]
-        contest._tests_reviewed = contest.rolling.tests
-        return contest
+        comparison = cls(RollingCVC.from_stored(facts["rolling"], arrays))
+        comparison._silent_for, comparison._announced = (
+            facts["silent_for"],
+            tuple(facts["announced"]),
+        )
+        comparison.champion, comparison.champion_changes = (
+            facts["champion"],
+            facts["champion_changes"],
+        )
+        comparison._tests_reviewed = comparison.rolling.tests
+        return comparison
 
     def _update(self, names: Sequence[str], losses: Floats) -> None:
-        entrants = list(self.rolling.names)
-        if entrants != names:
-            columns = [names.index(name) if name in names else -1 for name in entrants]
+        compared = list(self.rolling.names)
+        if compared != names:
+            columns = [names.index(name) if name in names else -1 for name in compared]
             losses = np.column_stack([losses, np.full(len(losses), np.nan)])[:, columns]
         if len(losses):
             self.rolling.update(losses)

@@ -8,52 +8,79 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamconf.compiled import Record, Records, entry_kernel, kernel, record_type, resized
-from streamconf.monitor.batch import DIGEST
+from streamconf.arrays import Records, resized
+from streamconf.compiled import entry_kernel, kernel
+from streamconf.monitor.events import Digest
+from streamconf.snapshots import require_within
+from streamconf.structs import Array, Int32, Struct
 
 NONE = 0
 FREE = 0  # the queue of released slots
-SLOT = record_type(digest=DIGEST, earlier="i4", later="i4", queue="i8")
-QUEUE = record_type(first="i8", last="i8", length="i8")
-TABLE_USE = record_type(highest="i8")
 
 
-class Table(NamedTuple):
-    slots: Records
-    queues: Records
-    use: Records
+class Slot(Struct):
+    digest: Digest
+    earlier: Int32
+    later: Int32
+    queue: int
+
+
+class Queue(Struct):
+    first: int
+    last: int
+    length: int
+
+
+class TableUse(Struct):
+    highest: int
+
+
+class HashTable(NamedTuple):
+    slots: Array[Slot]
+    queues: Array[Queue]
+    use: Array[TableUse]
     buckets: Records  # each bucket's first slot
     chain: Records  # each slot's successor in its bucket
 
 
-def indexed_table(slots: Records, queues: Records, use: Records) -> Table:
+def indexed_table(slots: Array[Slot], queues: Array[Queue], use: Array[TableUse]) -> HashTable:
     """A table of these slots, with its hash index built afresh."""
     buckets = np.zeros(2 ** len(slots).bit_length(), np.int32)
-    table = Table(slots, queues, use, buckets, np.zeros(len(slots), np.int32))
+    table = HashTable(slots, queues, use, buckets, np.zeros(len(slots), np.int32))
     _index_all(table)
     return table
 
 
-def new_table(queues: int) -> Table:
-    return indexed_table(np.zeros(1, SLOT), np.zeros(queues, QUEUE), np.zeros(1, TABLE_USE))
+def new_table(queues: int) -> HashTable:
+    return indexed_table(Slot.zeros(1), Queue.zeros(queues), TableUse.zeros(1))
 
 
-def resized_table(table: Table, slots: int) -> Table:
+def resized_table(table: HashTable, slots: int) -> HashTable:
+    if slots == len(table.slots):
+        return table
     return indexed_table(resized(table.slots, slots), table.queues, table.use)
 
 
-def slots_in_use(table: Table) -> int:
+def slots_in_use(table: HashTable) -> int:
     """How many leading slots have ever held anything, slot 0 included."""
     return int(table.use["highest"][0]) + 1
 
 
+def require_table(name: str, table: HashTable) -> None:
+    """Refuse a stored table whose links would lead a kernel astray."""
+    slots, queues = table.slots, table.queues
+    for links in (slots["earlier"], slots["later"], queues["first"], queues["last"]):
+        require_within(name, links, len(slots))
+    require_within(name, slots["queue"], len(queues))
+
+
 @kernel
-def has_room(table: Table) -> bool:
+def has_room(table: HashTable) -> bool:
     return bool(table.use[0].highest + 1 < len(table.slots))
 
 
 @kernel
-def find(table: Table, digest: Record) -> int:
+def find(table: HashTable, digest: Digest) -> int:
     slot = np.int64(table.buckets[_bucket(table, digest)])
     while slot != NONE:
         held = table.slots[slot].digest
@@ -64,7 +91,7 @@ def find(table: Table, digest: Record) -> int:
 
 
 @kernel
-def add(table: Table, digest: Record, queue: int) -> int:
+def add(table: HashTable, digest: Digest, queue: int) -> int:
     """Give a new digest a slot, at the back of `queue`."""
     slot = table.queues[FREE].last
     if slot == NONE:
@@ -80,13 +107,13 @@ def add(table: Table, digest: Record, queue: int) -> int:
 
 
 @kernel
-def move_to_back(table: Table, slot: int, queue: int) -> None:
+def move_to_back(table: HashTable, slot: int, queue: int) -> None:
     _unlink(table, slot)
     _append(table, slot, queue)
 
 
 @kernel
-def remove(table: Table, slot: int) -> None:
+def remove(table: HashTable, slot: int) -> None:
     bucket = _bucket(table, table.slots[slot].digest)
     before = table.buckets[bucket]
     if before == slot:
@@ -99,26 +126,26 @@ def remove(table: Table, slot: int) -> None:
 
 
 @kernel
-def _bucket(table: Table, digest: Record) -> int:
+def _bucket(table: HashTable, digest: Digest) -> int:
     return int(np.int64(digest.low) & (len(table.buckets) - 1))
 
 
 @kernel
-def _index(table: Table, slot: int) -> None:
+def _index(table: HashTable, slot: int) -> None:
     bucket = _bucket(table, table.slots[slot].digest)
     table.chain[slot] = table.buckets[bucket]
     table.buckets[bucket] = slot
 
 
 @entry_kernel
-def _index_all(table: Table) -> None:
+def _index_all(table: HashTable) -> None:
     for slot in range(1, table.use[0].highest + 1):
         if table.slots[slot].queue != FREE:
             _index(table, slot)
 
 
 @kernel
-def _unlink(table: Table, slot: int) -> None:
+def _unlink(table: HashTable, slot: int) -> None:
     leaving = table.slots[slot]
     queue = table.queues[leaving.queue]
     if leaving.earlier == NONE:
@@ -133,7 +160,7 @@ def _unlink(table: Table, slot: int) -> None:
 
 
 @kernel
-def _append(table: Table, slot: int, queue_number: int) -> None:
+def _append(table: HashTable, slot: int, queue_number: int) -> None:
     joining, queue = table.slots[slot], table.queues[queue_number]
     joining.queue, joining.earlier, joining.later = queue_number, queue.last, NONE
     if queue.last == NONE:

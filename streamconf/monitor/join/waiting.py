@@ -1,48 +1,57 @@
 """The join of labels to predictions: which ids wait, for how long, and which are finished."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamconf.compiled import Record, Records, kernel, record_type
-from streamconf.monitor.table import Table, add, move_to_back, remove
+from streamconf.arrays import Records
+from streamconf.compiled import kernel
+from streamconf.intervals.adaptive.method import Advice
+from streamconf.intervals.issued import Issued
+from streamconf.monitor.events import Bounds, Event
+from streamconf.monitor.join.table import HashTable, add, move_to_back, remove
+from streamconf.structs import Array, Int32, Struct
 from streamconf.times import NO_TIME
 
 WAITING, EARLY, FINISHED = 1, 2, 3  # queues: predictions, labels, and ids kept to spot repeats
 ID_QUEUES = 4
 CLOCK_QUORUM = 8
 
-ENTRY = record_type(
-    since="i8",
-    actual="f8",  # of an early label
-    ticket_row="i4",  # of a waiting prediction
-    key_slot="i4",
-    model="i4",  # the slot of the one that was served
-    is_labelled="i4",
-)
-JOIN_HEAD = record_type(
-    max_wait="i8",
-    max_waiting="i8",
-    clock="i8",
-    recent_times=("i8", CLOCK_QUORUM),
-    timed_predictions="i8",
-    ticket_rows="i8",  # how many have ever been in use
-    spare_count="i8",
-    expired_predictions="i8",
-    expired_labels="i8",
-)
+
+class JoinEntry(Struct):
+    since: int
+    actual: float  # of an early label
+    row: Int32  # of a waiting prediction
+    key_slot: Int32
+    model: Int32  # the slot of the one that was served
+    is_labelled: Int32
+
+
+class JoinHead(Struct):
+    max_wait: int
+    max_waiting: int
+    clock: int
+    recent_times: Annotated[Array[int], CLOCK_QUORUM]
+    timed_predictions: int
+    rows_used: int  # how many have ever been in use
+    spare_count: int
+    expired_predictions: int
+    expired_labels: int
 
 
 class Join(NamedTuple):
-    head: Records
-    ids: Table
-    entries: Records  # by id slot
-    tickets: Records  # by waiting prediction, model slot and level
-    spare_rows: Records  # a stack of the ticket rows that are free again
+    head: Array[JoinHead]
+    ids: HashTable
+    entries: Array[JoinEntry]  # by id slot
+    spare_rows: Records  # a stack of the rows that are free again
+    # A waiting prediction has a row in each of these.
+    served: Array[Array[Bounds]]  # by level
+    issued: Array[Array[Array[Issued]]]  # by model slot and level
+    advice: Array[Array[Array[Advice]]]
 
 
 @kernel
-def advance_clock(head: Record, time: int) -> None:
+def advance_clock(head: JoinHead, time: int) -> None:
     """Move to the latest time that a quorum of predictions in a row has reached.
 
     So a few absurd timestamps expire nothing, and labels never expire the predictions they are for.
@@ -56,13 +65,13 @@ def advance_clock(head: Record, time: int) -> None:
 
 
 @kernel
-def trusted_time(head: Record) -> int:
+def trusted_time(head: JoinHead) -> int:
     """The clock, once an absurdly early time among the first can no longer have set it."""
     return int(head.clock) if head.timed_predictions >= 2 * CLOCK_QUORUM else NO_TIME
 
 
 @kernel
-def hold(join: Join, event: Record, queue: int) -> int:
+def hold(join: Join, event: Event, queue: int) -> int:
     """Give the event's id a slot, at the back of `queue`."""
     slot = add(join.ids, event.id, queue)
     entry = join.entries[slot]
@@ -72,20 +81,20 @@ def hold(join: Join, event: Record, queue: int) -> int:
 
 
 @kernel
-def take_ticket_row(join: Join) -> int:
+def take_row(join: Join) -> int:
     head = join.head[0]
     if head.spare_count == 0:
-        head.ticket_rows += 1
-        return int(head.ticket_rows - 1)
+        head.rows_used += 1
+        return int(head.rows_used - 1)
     head.spare_count -= 1
     return int(np.int64(join.spare_rows[head.spare_count]))
 
 
 @kernel
 def finish(join: Join, slot: int) -> None:
-    """Free a waiting prediction's tickets, and keep its id."""
+    """Free a waiting prediction's row, and keep its id."""
     head, entry = join.head[0], join.entries[slot]
-    join.spare_rows[head.spare_count] = entry.ticket_row
+    join.spare_rows[head.spare_count] = entry.row
     head.spare_count += 1
     entry.since = max(entry.since, head.clock)
     move_to_back(join.ids, slot, FINISHED)
@@ -124,7 +133,7 @@ def _is_first_due(join: Join, queue_number: int) -> bool:
 
 
 @kernel
-def _is_far_ahead(head: Record, time: int) -> bool:
+def _is_far_ahead(head: JoinHead, time: int) -> bool:
     newest = head.clock
     if time - newest > head.max_wait:
         for index in range(CLOCK_QUORUM):

@@ -1,0 +1,1 @@
+"""The alert tests of each key and of the whole stream."""

@@ -1,0 +1,160 @@
+"""Driving the kernel through some events. It stops for what only Python can do."""
+
+import math
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from streamconf.arrays import Records
+from streamconf.compiled import specialise
+from streamconf.monitor.calibration import memory
+from streamconf.monitor.calibration.kernel import Batch, Stop, run_events
+from streamconf.monitor.calibration.memory import State
+from streamconf.monitor.champion.selector import ModelSelector
+from streamconf.monitor.events import Bounds, Events, Status, key_digests
+from streamconf.monitor.join.waiting import WAITING
+from streamconf.monitor.outcomes import NO_MODEL, Match, Outcome
+from streamconf.monitor.records import ModelSet
+from streamconf.monitor.settings import MAX_MODELS
+
+
+class Learners(Protocol):
+    """Models that learn online. A run calls them in the order of the events."""
+
+    names: Sequence[str]
+    """Each must be among the events' models."""
+
+    def predict(self, row: int) -> Sequence[float | None] | None:
+        """A prediction from each, just before this row is taken. None leaves the row as it is."""
+
+    def keep(self, row: int, id: bytes) -> None:
+        """The prediction was accepted."""
+
+    def learn(self, id: bytes, actual: float) -> None:
+        """The prediction with this id digest has met its label."""
+
+
+class Findings(NamedTuple):
+    changes: list[tuple[int, int, ModelSet]]  # each with its row and its key's slot
+    losses: list[tuple[tuple[str, ...], Records]]  # for the first shard, if this is another
+
+
+class Driver:
+    def __init__(self, state: State, selector: ModelSelector) -> None:
+        self.state, self._selector = state, selector
+        selector.publish(state.models)
+        self._start(Events.from_records([]), is_warm_start=False)
+        self._run_events = specialise(run_events, state, self._batch, 0, 0)
+
+    def run(
+        self, events: Events, learners: Learners | None, is_warm_start: bool
+    ) -> tuple[Batch, Findings]:
+        self._start(events, is_warm_start)
+        if learners:
+            self._run_with(learners)
+        else:
+            self._advance(0, len(events))
+        self._pass_on_losses(len(events))
+        return self._batch, self._findings
+
+    def _start(self, events: Events, is_warm_start: bool) -> None:
+        self._events, self._findings, self._losses_passed = events, Findings([], []), 0
+        model_columns, new_columns, losses = self._model_arrays()
+        self._batch = Batch(
+            events.rows,
+            events.forecasts,
+            events.served,
+            key_digests(events.keys),
+            model_columns,
+            new_columns,
+            is_warm_start,
+            Outcome.zeros(len(events)),
+            Bounds.zeros(len(events), len(self.state.plans)),
+            losses,
+        )
+
+    def _model_arrays(self) -> tuple[Any, ...]:
+        """The parts of a `Batch` that depend on which models have a slot."""
+        names = self._selector.names
+        losses = np.empty((len(self._events) if len(names) > 1 else 0, len(names)))
+        return *_model_columns(self._events.models, tuple(names)), losses
+
+    def _advance(self, row: int, end: int) -> None:
+        while True:
+            row, stop = self._run_events(self.state, self._batch, row, end)
+            if not stop:
+                return
+            self._pass_on_losses(row)
+            if stop == Stop.NO_ROOM:
+                self.state = memory.with_room(self.state)
+            elif stop == Stop.NEW_MODEL:
+                self._admit_models(row)
+
+    def _run_with(self, learners: Learners) -> None:
+        """Stop before each prediction, which must know all the pairs that came before it."""
+        events, outcomes = self._events, self._batch.outcomes
+        columns = [events.models.index(name) for name in learners.names if name in events.models]
+        points, lows, highs = (events.forecasts[field] for field in ("prediction", "low", "high"))
+        statuses, matches = outcomes["status"], outcomes["signal"]["match"]
+        ids, is_prediction = events.rows["id"].view("V16").tolist(), events.rows["is_prediction"]
+        start = 0
+        for end in [*np.flatnonzero(is_prediction).tolist(), len(events)]:
+            self._advance(start, end)
+            if start < end and is_prediction[start] and statuses[start] == Status.ACCEPTED:
+                learners.keep(start, ids[start])
+            for row, match in enumerate(matches[start:end].tolist(), start):
+                if match in (Match.FOUND, Match.CLAIMED):
+                    learners.learn(ids[row], outcomes["actual"][row].item())
+            answers = learners.predict(end) if end < len(events) else None
+            for column, answer in zip(columns, answers or (), strict=False):
+                place, answer = (end, column), math.nan if answer is None else answer
+                if math.isnan(lows[place]) or lows[place] == points[place] == highs[place]:
+                    lows[place] = highs[place] = answer
+                points[place] = answer
+            start = end
+
+    def _pass_on_losses(self, end: int) -> None:
+        rows, self._losses_passed = slice(self._losses_passed, end), end
+        selector, state = self._selector, self.state
+        if len(selector.names) > 1:
+            outcomes, losses = self._batch.outcomes[rows], self._batch.losses[rows]
+            for slot, change in selector.take(state.models, state.keys.rows, outcomes, losses):
+                self._findings.changes.append((end - 1, slot, change))
+            if not selector.settings.is_leader:
+                known = losses[outcomes["has_losses"]]
+                self._findings.losses.append((tuple(selector.names), known))
+
+    def _admit_models(self, row: int) -> None:
+        """Give a slot to each model that this row brings. One that finds none is passed over."""
+        names, events = self._selector.names, self._events
+        is_present = np.isfinite(events.forecasts["prediction"][row])
+        present = [name for name, has in zip(events.models, is_present, strict=True) if has]
+        free = [*self._idle_slots(present), *range(len(names), MAX_MODELS)]
+        admitted = dict(zip(free, [name for name in present if name not in names], strict=False))
+        self.state = memory.with_blank_models(self.state, list(admitted))
+        for slot, name in admitted.items():
+            names[slot : slot + 1] = [name]
+        self._batch.outcomes["has_offered_models"][row] = True
+        self._selector.publish(self.state.models)
+        model_columns, new_columns, losses = self._model_arrays()
+        self._batch = self._batch._replace(
+            model_columns=model_columns, new_columns=new_columns, losses=losses
+        )
+
+    def _idle_slots(self, present: list[str]) -> list[int]:
+        """Those of models that have long been absent, and have no served interval to score."""
+        models, join, selector = self.state.models, self.state.join, self._selector
+        absence = models.head["predictions"][0] - models.rows["last_seen"]
+        idle = np.flatnonzero(absence > selector.settings.model_window)
+        if len(idle):
+            idle = np.setdiff1d(idle, join.entries["model"][join.ids.slots["queue"] == WAITING])
+        return [slot for slot in idle.tolist() if selector.names[slot] not in present]
+
+
+@lru_cache(64)
+def _model_columns(given: tuple[str, ...], in_slots: tuple[str, ...]) -> tuple[Records, Records]:
+    column_of = {name: column for column, name in enumerate(given)}
+    of_slot = np.array([column_of.pop(name, NO_MODEL) for name in in_slots], np.int64)
+    return of_slot, np.array(list(column_of.values()), np.int64)

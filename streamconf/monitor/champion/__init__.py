@@ -1,0 +1,1 @@
+"""The confidence set of models, and which of them is served."""

@@ -1,0 +1,459 @@
+"""`Events`: predictions and labels as columns. The one home of row checks and of key text."""
+
+import math
+import struct
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from enum import IntEnum
+from itertools import chain, compress
+from numbers import Integral
+from typing import Any, NamedTuple, Self
+from uuid import UUID
+
+import numpy as np
+from numpy.typing import ArrayLike
+from xxhash import xxh3_128_digest
+
+from streamconf.arrays import Flags, Floats, Records, Rows
+from streamconf.compiled import entry_kernel, kernel
+from streamconf.errors import InputError
+from streamconf.intervals.issued import Forecast, is_usable_forecast
+from streamconf.intervals.plan import is_usable
+from streamconf.intervals.settings import MAX_LEVELS
+from streamconf.monitor.outcomes import NO_MODEL
+from streamconf.monitor.records import DEFAULT_MODEL, Input, Key, Label, Prediction, key_text
+from streamconf.monitor.settings import (
+    MAX_ID_LENGTH,
+    MAX_KEY_LENGTH,
+    MAX_MAGNITUDE,
+    MAX_MODEL_NAME,
+    MAX_MODELS,
+)
+from streamconf.structs import Array, Int8, Int32, Struct, UInt8, UInt64
+from streamconf.times import EARLIEST_TIME, LATEST_TIME, NO_TIME, epoch_millis
+
+
+class Status(IntEnum):
+    """Whether an event was accepted, or why it was not.
+
+    >>> Status.BAD_KEY.reason, Status.BAD_KEY.detail
+    ('bad_key', 'a key must have at most 512 characters')
+    """
+
+    ACCEPTED = 0
+    BAD_NUMBER = 1
+    OUTSIDE_LIMITS = 2
+    BAD_TIME = 3
+    BAD_ID = 4
+    BAD_KEY = 5
+    REPEATED_PREDICTION = 6
+    REPEATED_LABEL = 7
+    LATE_LABEL = 8
+    MISSING_FIELD = 9
+    BAD_MODEL = 10
+    BAD_SERVED = 11
+
+    @property
+    def reason(self) -> str:
+        return self.name.lower()
+
+    @property
+    def detail(self) -> str:
+        return _DETAILS[self]
+
+
+_DETAILS = {
+    Status.BAD_NUMBER: f"values must be finite numbers of size at most {MAX_MAGNITUDE:g}, "
+    "and a scale must be positive",
+    Status.OUTSIDE_LIMITS: "the actual is outside the target's minimum and maximum",
+    Status.BAD_TIME: "time must be ISO 8601 or epoch milliseconds, in the years 1 to 9999",
+    Status.BAD_ID: f"an id must be an integer, or text of 1 to {MAX_ID_LENGTH} characters",
+    Status.BAD_KEY: f"a key must have at most {MAX_KEY_LENGTH} characters",
+    Status.REPEATED_PREDICTION: "a prediction with this id was already answered",
+    Status.REPEATED_LABEL: "a label with this id was already taken",
+    Status.LATE_LABEL: "its prediction had expired: see max_wait and max_waiting",
+    Status.MISSING_FIELD: "it needs `prediction`, `predictions`, or `features` and a hosted model",
+    Status.BAD_MODEL: f"there can be {MAX_MODELS} models at once, each with a name of 1 to "
+    f"{MAX_MODEL_NAME} characters",
+    Status.BAD_SERVED: "`served` must be a lower bound and an upper one that is not below it, "
+    "or one such pair for each confidence level",
+}
+
+
+class Basis(IntEnum):
+    """Where an interval came from.
+
+    >>> Basis.names()
+    ('key', 'pooled', 'warming_up', 'served')
+    """
+
+    KEY = 0
+    POOLED = 1
+    WARMING_UP = 2
+    SERVED = 3
+
+    @property
+    def text(self) -> str:
+        return self.name.lower()
+
+    @classmethod
+    def names(cls) -> tuple[str, ...]:
+        return tuple(basis.text for basis in cls)
+
+
+class Served(NamedTuple):
+    """What some predictions were answered with. The arrays have a column for each level."""
+
+    models: Sequence[str]
+    lower: Floats
+    upper: Floats
+    basis: Records
+
+
+class Digest(Struct):
+    """128 bits that stand for an id or a key. The low ones should differ most."""
+
+    high: UInt64
+    low: UInt64
+
+
+class Event(Struct):
+    id: Digest
+    time: int  # epoch milliseconds, or NO_TIME
+    actual: float
+    key: Int32  # an index into the events' keys; unused for a label
+    served_model: Int8  # the column that `served` bounds are for, or NO_MODEL
+    is_prediction: bool
+    has_actual: bool  # true for a label, and for a prediction that brings its own
+    fault: UInt8  # a Status, if the event is already known to be bad
+
+
+class Bounds(Struct):
+    """A served interval at one level."""
+
+    lower: float
+    upper: float
+    basis: UInt8
+    is_given: bool  # by the caller
+
+
+_pack_event = struct.Struct("=16sqdib??B").pack  # an Event's fields, in order
+
+
+class Events:
+    """Predictions and labels in order of arrival, for `Monitor.run`.
+
+    >>> events = Events.from_columns(
+    ...     id=["a", "a", ""], is_label=[False, True, False],
+    ...     predictions={"forest": [10.0, 0.0, 11.0]}, actual=[None, 12.0, None])
+    >>> [Status(status).reason for status in events.statuses()]
+    ['accepted', 'accepted', 'bad_id']
+    """
+
+    def __init__(self, rows: Array[Event], keys: list[str | None], models: Sequence[str]) -> None:
+        self.rows, self.keys, self.models = rows, keys, tuple(models)
+        self.forecasts: Array[Array[Forecast]] = Forecast.zeros(len(rows), len(models))
+        self.served: Array[Array[Bounds]] = Bounds.zeros(len(rows), 0)
+        self.records: Sequence[Input] | None = None
+        if too_long := [code for code, key in enumerate(keys) if key and len(key) > MAX_KEY_LENGTH]:
+            self.reject(rows["is_prediction"] & np.isin(rows["key"], too_long), Status.BAD_KEY)
+
+    @classmethod
+    def from_columns(
+        cls,
+        *,
+        id: Iterable[Any] | None = None,
+        row: ArrayLike | None = None,
+        is_label: ArrayLike = False,
+        time: ArrayLike | None = None,
+        key: Iterable[Key] | None = None,
+        key_codes: ArrayLike | None = None,
+        predictions: Mapping[str, ArrayLike] | None = None,
+        actual: ArrayLike | None = None,
+        scale: ArrayLike | None = None,
+        quantiles: tuple[ArrayLike, ArrayLike] | None = None,
+        served: tuple[ArrayLike, ArrayLike] | None = None,
+    ) -> Self:
+        """Each column has a value for every event. NaN is a missing number.
+
+        Args:
+            row: In place of `id`, whole numbers that pair each label with its prediction.
+            time: Epoch milliseconds, NumPy times, or anything that a record's time can be.
+            key_codes: If given, `key` lists each key once, and these point into it.
+            predictions: A column for each model, by name.
+            served: The lower and upper bounds that were really given out, for the first model.
+        """
+        if (id is None) == (row is None):
+            raise InputError("events need either an id or a row")
+        predictions = predictions or {DEFAULT_MODEL: math.nan}
+        if len(predictions) > MAX_MODELS or not all(map(_is_model_name, predictions)):
+            raise InputError(Status.BAD_MODEL.detail)
+        try:
+            rows = _identified_rows(id, row)
+            rows["is_prediction"], rows["served_model"] = np.logical_not(is_label), NO_MODEL
+            rows["actual"] = _floats(actual)
+            rows["has_actual"] = ~(rows["is_prediction"] & np.isnan(rows["actual"]))
+            rows["time"], has_bad_time = _times(time)
+            rows["key"], keys = _keys(key, key_codes)
+            events = cls(rows, keys, list(predictions))
+            events.reject(np.broadcast_to(has_bad_time, len(rows)), Status.BAD_TIME, overrule=True)
+            for forecasts, column in zip(events.forecasts.T, predictions.values(), strict=True):
+                forecasts["prediction"] = points = _floats(column)
+                forecasts["low"], forecasts["high"] = map(_floats, quantiles or (points, points))
+                forecasts["scale"] = 1.0 if scale is None else _floats(scale)
+            if served is not None:
+                lower, upper = (np.broadcast_to(_floats(each), len(rows)) for each in served)
+                [given] = (~(np.isnan(lower) & np.isnan(upper))).nonzero()
+                events._give_bounds(given, 0, lower[given, None], upper[given, None], Basis.SERVED)
+        except (ValueError, IndexError) as error:
+            raise InputError(f"each column must have one value for each event: {error}") from None
+        return events
+
+    @classmethod
+    def from_records(cls, records: Iterable[Input]) -> Self:
+        """Raises `InputError` if they name more models than `batches` would put together."""
+        events, *others = cls.batches(records)
+        if others:
+            raise InputError(Status.BAD_MODEL.detail)
+        return events
+
+    @classmethod
+    def batches(cls, records: Iterable[Input]) -> Iterator[Self]:
+        """The records as one `Events`, or as several if they name over 100 models between them."""
+        records = list(records)
+        kinds = {kind: issubclass(kind, Prediction) for kind in set(map(type, records))}
+        if not all(issubclass(kind, (Prediction, Label)) for kind in kinds):
+            raise InputError("a Monitor takes Prediction and Label records only")
+        is_prediction = [kinds[type(record)] for record in records]
+        predictions: list[Any] = list(compress(records, is_prediction))
+        named, models = None, [DEFAULT_MODEL]
+        if [record for record in predictions if record.predictions is not None]:
+            named = list(map(_by_model, predictions))
+            models = [*dict.fromkeys(chain.from_iterable(dict.fromkeys(map(tuple, named))))]
+        if len(models) > MAX_MODELS and len(records) > 1:
+            yield from cls.batches(records[: len(records) // 2])
+            yield from cls.batches(records[len(records) // 2 :])
+            return
+        events = cls(*_read_rows(records, is_prediction), models[:MAX_MODELS] or [DEFAULT_MODEL])
+        events.records = records
+        if predictions:
+            events._read_forecasts(predictions, named)
+        yield events
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @property
+    def is_label(self) -> Flags:
+        return np.asarray(~self.rows["is_prediction"])
+
+    def id_digest(self, row: int) -> bytes:
+        return bytes(self.rows["id"][row].tobytes())
+
+    def statuses(self) -> Records:
+        """For each event the `Status` of the checks that need no state."""
+        statuses = np.zeros(len(self), np.uint8)
+        _check_rows(self.rows, self.forecasts, statuses)
+        return statuses
+
+    def reject(self, rows: ArrayLike, status: Status, overrule: bool = False) -> None:
+        """Mark events as bad. An earlier cause stands, or with `overrule` only a bad id."""
+        faults, rows = self.rows["fault"], np.asarray(rows)
+        if rows.size:
+            stands = faults[rows] == Status.BAD_ID if overrule else faults[rows] != Status.ACCEPTED
+            faults[rows] = np.where(stands, faults[rows], status)
+
+    def set_served(self, rows: Rows, served: Served) -> None:
+        """Have these predictions scored as they were answered, as when a journal is run again."""
+        columns = {model: column for column, model in enumerate(self.models)}
+        models = [columns.get(model, NO_MODEL) for model in served.models]
+        self._give_bounds(rows, models, served.lower, served.upper, served.basis)
+
+    def _give_bounds(
+        self, rows: Rows, models: ArrayLike, lower: Floats, upper: Floats, basis: ArrayLike
+    ) -> None:
+        levels, given = lower.shape[1], self.served.shape[1]
+        if levels > given:
+            self.served, narrower = Bounds.zeros(len(self), levels), self.served
+            self.served[:, :given] = narrower
+        lower, upper = np.fmax(lower, -np.inf), np.fmin(upper, np.inf)  # NaN is no bound
+        bounds = self.served[:, :levels]
+        bounds["lower"][rows], bounds["upper"][rows], bounds["basis"][rows] = lower, upper, basis
+        bounds["is_given"][rows], self.rows["served_model"][rows] = True, models
+        is_bad = (lower > upper) | (lower == np.inf) | (upper == -np.inf)
+        self.reject(rows[is_bad.any(1)], Status.BAD_SERVED)
+
+    def _read_forecasts(self, records: list[Prediction], named: list[Any] | None) -> None:
+        """A NumPy call costs as much as a record does, and many callers pass one at a time."""
+        [rows], forecasts = self.rows["is_prediction"].nonzero(), self.forecasts
+        if named:
+            values = list(chain.from_iterable(map(each.get, self.models) for each in named))
+            bad = {model for model in self.models if not _is_model_name(model)}
+            is_bad = [len(each) > MAX_MODELS or not bad.isdisjoint(each) for each in named]
+            self.reject(rows[is_bad], Status.BAD_MODEL)
+            is_missing = [not each for each in named]
+        else:
+            values = [record.prediction for record in records]
+            is_missing = [value is None for value in values]
+        if any(is_missing):
+            self.reject(rows[is_missing], Status.MISSING_FIELD)
+        forecasts["prediction"][rows] = _floats(values).reshape(len(rows), -1)
+        forecasts["low"] = forecasts["high"] = forecasts["prediction"]
+        forecasts["scale"] = 1.0
+        served: dict[int, list[Any]] = {}  # by the number of levels
+        for row, record in zip(rows.tolist(), records, strict=True):
+            if record.scale is not None or record.quantiles is not None:
+                for model, forecast in zip(self.models, forecasts[row], strict=True):
+                    _add_uncertainty(forecast, record, model)
+            if record.served is not None:
+                pairs, own = _served_pairs(record.served), next(iter(_by_model(record)), None)
+                column = self.models.index(own) if own in self.models else NO_MODEL
+                served.setdefault(len(pairs), []).append((row, column, pairs))
+        for alike in served.values():
+            places, columns, bounds = map(np.array, zip(*alike, strict=True))
+            self._give_bounds(places, columns, bounds[..., 0], bounds[..., 1], Basis.SERVED)
+
+
+@kernel
+def row_status(event: Event, forecasts: Array[Forecast]) -> int:
+    if event.fault != Status.ACCEPTED.value:
+        return event.fault
+    has_forecast = not event.is_prediction
+    for column in range(len(forecasts) if event.is_prediction else 0):
+        has_forecast |= is_usable_forecast(forecasts[column])
+    if not has_forecast or (event.has_actual and not is_usable(event.actual)):
+        return Status.BAD_NUMBER.value
+    return Status.ACCEPTED.value
+
+
+@entry_kernel
+def _check_rows(rows: Array[Event], forecasts: Array[Array[Forecast]], statuses: Records) -> None:
+    for row in range(len(rows)):
+        statuses[row] = row_status(rows[row], forecasts[row])
+
+
+def key_digests(keys: Iterable[str | None]) -> Array[Digest]:
+    # The mark sets the empty key apart from no key.
+    digests: Array[Digest] = _digests(["" if key is None else f"={key}" for key in keys])
+    return digests
+
+
+def _digest(text: str) -> bytes:
+    return xxh3_128_digest(text.encode("utf-8", "surrogatepass"))
+
+
+def _digests(texts: Iterable[str]) -> Any:
+    return np.frombuffer(bytearray().join(map(_digest, texts)), Digest.dtype)
+
+
+def _id_text(id_: object) -> str:
+    """Empty for a bad id."""
+    if not isinstance(id_, str):
+        id_ = str(id_) if type(id_) is int or isinstance(id_, Integral | UUID) else ""
+    return id_ if len(id_) <= MAX_ID_LENGTH else ""
+
+
+def _identified_rows(ids: Iterable[Any] | None, numbers: ArrayLike | None) -> Any:
+    if ids is None:
+        rows = Event.zeros(len(np.asarray(numbers)))
+        rows["id"]["low"] = numbers
+        return rows
+    texts = list(map(_id_text, ids))
+    rows = Event.zeros(len(texts))
+    rows["id"] = _digests(texts)
+    rows["fault"][[not text for text in texts]] = Status.BAD_ID
+    return rows
+
+
+def _read_rows(records: list[Any], kinds: list[bool]) -> tuple[Any, list[str | None]]:
+    """The events, and the keys that they refer to."""
+    codes: dict[str | None, int] = {}
+    packed = bytearray()
+    for record, is_prediction in zip(records, kinds, strict=True):
+        id_, time, actual, fault = record.id, record.time, record.actual, 0
+        try:
+            time = NO_TIME if time is None else epoch_millis(time)
+        except InputError:
+            time, fault = NO_TIME, Status.BAD_TIME
+        if not (id_ := _id_text(id_)):
+            fault = Status.BAD_ID
+        has_actual = actual is not None or not is_prediction
+        if type(actual) is not float:
+            actual = math.nan if actual is None else _as_float(actual)
+        key = codes.setdefault(key_text(record.key), len(codes)) if is_prediction else 0
+        id_ = xxh3_128_digest(id_.encode("utf-8", "surrogatepass"))
+        packed += _pack_event(id_, time, actual, key, NO_MODEL, is_prediction, has_actual, fault)
+    return np.frombuffer(packed, Event.dtype), list(codes)
+
+
+def _times(column: ArrayLike | None) -> tuple[Records, Flags]:
+    """Epoch milliseconds, and which times were bad."""
+    times = np.asarray(NO_TIME if column is None else column)
+    if times.dtype.kind == "M":
+        times = times.astype("M8[ms]").astype(np.int64)
+    elif times.dtype.kind not in "iu":
+        times = np.array([_millis_or_bad(time) for time in times.tolist()], np.int64)
+    is_bad = (times != NO_TIME) & ((times < EARLIEST_TIME) | (times > LATEST_TIME))
+    return np.where(is_bad, NO_TIME, times), is_bad
+
+
+def _millis_or_bad(time: Any) -> int:
+    try:
+        return NO_TIME if time is None else epoch_millis(time)
+    except InputError:
+        return LATEST_TIME + 1
+
+
+def _keys(keys: Iterable[Key] | None, codes: ArrayLike | None) -> tuple[Records, list[str | None]]:
+    distinct: dict[str | None, int] = {}
+    texts = [None] if keys is None else map(key_text, keys)
+    numbers = np.array([distinct.setdefault(text, len(distinct)) for text in texts], np.int32)
+    return numbers if codes is None else numbers[np.asarray(codes)], list(distinct)
+
+
+def _as_float(value: Any) -> float:
+    """NaN stands for whatever is not a number, so that the checks reject it."""
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        return math.nan
+
+
+def _floats(values: Any) -> Floats:
+    try:
+        if type(values) is list:
+            return np.fromiter(values, float, len(values))
+        return np.asarray(values, float)
+    except (TypeError, ValueError, OverflowError):
+        return np.array([_as_float(value) for value in values])
+
+
+def _by_model(record: Prediction) -> Mapping[str, float | None]:
+    named = record.predictions
+    if type(named) is not dict:  # a pandas Series, say
+        named = dict(named.items()) if hasattr(named, "items") else {}  # type: ignore[union-attr]
+    return named if record.prediction is None else {DEFAULT_MODEL: record.prediction, **named}
+
+
+def _is_model_name(model: object) -> bool:
+    return isinstance(model, str) and 0 < len(model) <= MAX_MODEL_NAME
+
+
+def _add_uncertainty(forecast: Forecast, record: Prediction, model: str) -> None:
+    scale: Any = record.scale.get(model) if hasattr(record.scale, "get") else record.scale  # type: ignore[union-attr]
+    quantiles: Any = record.quantiles
+    quantiles = quantiles.get(model) if isinstance(quantiles, Mapping) else quantiles
+    if scale is not None:
+        forecast["scale"] = _as_float(scale)
+    if quantiles is not None:
+        is_pair = np.shape(np.array(quantiles, object)) == (2,)
+        forecast["low"], forecast["high"] = map(_as_float, quantiles if is_pair else (None, None))
+
+
+def _served_pairs(served: Any) -> list[list[float]]:
+    """Crossed bounds stand for whatever is no pair or list of pairs, so that it is rejected."""
+    try:
+        pairs = np.array(served, float, ndmin=2)
+    except (TypeError, ValueError, OverflowError):
+        pairs = np.zeros((0, 0))
+    is_valid = pairs.shape[1:] == (2,) and 0 < len(pairs) <= MAX_LEVELS
+    return pairs.tolist() if is_valid else [[math.inf, -math.inf]]

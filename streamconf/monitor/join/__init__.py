@@ -1,0 +1,1 @@
+"""Matching labels to the predictions that wait for them."""

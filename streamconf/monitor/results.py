@@ -1,0 +1,153 @@
+"""`Results`: what a `Monitor` made of some events. The one home of the output fields."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from streamconf.arrays import Records, Rows
+from streamconf.errors import InputError
+from streamconf.monitor.events import Basis, Bounds, Events, Served, Status
+from streamconf.monitor.outcomes import Match, Outcome
+from streamconf.monitor.records import (
+    Band,
+    IntervalRecord,
+    Notice,
+    Output,
+    Rejection,
+    ShardReport,
+)
+from streamconf.structs import Array
+from streamconf.times import as_datetime
+
+_BASES = Basis.names()
+_PAIR = np.dtype([("row", np.intp), ("id", "V16"), ("actual", float)])
+
+
+@dataclass(slots=True)
+class Results:
+    """Intervals, rejections, notices and matched pairs. A row is an event's number.
+
+    >>> from streamconf import Monitor
+    >>> events = Events.from_columns(
+    ...     id=[1, 2], predictions={"forest": [10.0, 20.0]}, actual=[12.0, None])
+    >>> results = Monitor(0.5, "split").run(events)
+    >>> results.intervals()["upper"].tolist(), results.pairs["row"].tolist()
+    ([inf, 22.0], [0])
+    """
+
+    events: Events
+    levels: tuple[float, ...]
+    outcomes: Array[Outcome]
+    bounds: Array[Array[Bounds]]  # by event and level
+    notices: list[tuple[int, Notice]]
+    """Alerts and model sets, each with the row that caused it."""
+    shard_reports: list[ShardReport]
+
+    @property
+    def statuses(self) -> Records:
+        """A `Status` for each event."""
+        return np.ascontiguousarray(self.outcomes["status"])
+
+    @property
+    def answered(self) -> Rows:
+        """The rows of the predictions that were accepted."""
+        return np.flatnonzero(self.events.rows["is_prediction"] & (self.statuses == 0))
+
+    @property
+    def rejected(self) -> Rows:
+        return np.flatnonzero(self.statuses)
+
+    @property
+    def served(self) -> Served:
+        """For the `answered` rows."""
+        rows = self.answered
+        models = np.array(self.events.models, object)[self.outcomes["model"][rows]].tolist()
+        return Served(models, *(self.bounds[field][rows] for field in Served._fields[1:]))
+
+    @property
+    def pairs(self) -> Records:
+        """Each prediction that met its label: the `row` at which, its `id` digest, the `actual`."""
+        matches = self.outcomes["signal"]["match"]
+        rows = np.flatnonzero((matches == Match.FOUND) | (matches == Match.CLAIMED))
+        ids = self.events.rows["id"][rows].view("V16")
+        return np.rec.fromarrays([rows, ids, self.outcomes["actual"][rows]], _PAIR)
+
+    @staticmethod
+    def interval_fields(levels: Sequence[float]) -> list[str]:
+        """The names of `intervals`, in order."""
+        bands = [f"{side}_{level}" for level in levels for side in ("lower", "upper")]
+        return ["model", "prediction", "lower", "upper", "basis", *bands * (len(levels) > 1)]
+
+    def intervals(self, as_codes: bool = False) -> dict[str, Records]:
+        """Columns for the `answered` rows. Codes point into `events.models` and `Basis`."""
+        rows = self.answered
+        model, basis = self.outcomes["model"][rows], self.bounds["basis"][rows, 0]
+        prediction = self.events.forecasts["prediction"][rows, model]
+        if not as_codes:
+            model = np.array(self.events.models, object)[model]
+            basis = np.array(_BASES, object)[basis]
+        bands = [level[side][rows] for level in self.bounds.T for side in ("lower", "upper")]
+        columns = [model, prediction, *bands[:2], basis, *bands]
+        return dict(zip(self.interval_fields(self.levels), columns, strict=False))
+
+    def keys(self, rows: Rows) -> Records:
+        """The text of each row's key. A label that came by id has none."""
+        events = self.events.rows
+        codes = np.where(events["is_prediction"][rows], events["key"][rows], -1)
+        texts: Records = np.array([*self.events.keys, None], object)[codes]
+        return texts
+
+    def times(self, rows: Rows) -> Records:
+        """In epoch milliseconds, or `NO_TIME`."""
+        return np.asarray(self.events.rows["time"][rows])
+
+    def records(self) -> list[Output]:
+        """As `Monitor.process` gives them, for events that were made from records."""
+        [rows] = np.logical_or(self.events.rows["is_prediction"], self.outcomes["status"]).nonzero()
+        outputs = self._answers(rows) if len(rows) else []
+        for row, notice in reversed(self.notices):
+            outputs.insert(int(np.searchsorted(rows, row, "right")), notice)
+        outputs += self.shard_reports
+        return outputs
+
+    def _answers(self, rows: Rows) -> list[Output]:
+        events, records, levels = self.events, self.events.records, self.levels
+        if records is None:
+            raise InputError("these events were not made from records: use `intervals`")
+        served, first = self.outcomes["model"][rows], self.bounds[:, 0]
+        columns = (
+            rows,
+            self.outcomes["status"][rows],
+            events.rows["key"][rows],
+            events.rows["time"][rows],
+            served,
+            events.forecasts["prediction"][rows, served],
+            first["lower"][rows],
+            first["upper"][rows],
+            first["basis"][rows],
+        )
+        keys, models, has_bands = events.keys, events.models, len(levels) > 1
+        return [
+            Rejection(Status(status).reason, Status(status).detail, records[row])
+            if status
+            else IntervalRecord(
+                records[row].id,
+                keys[key],
+                as_datetime(time),
+                models[model],
+                prediction,
+                lower,
+                upper,
+                levels[0],
+                _BASES[basis],
+                self._bands(row) if has_bands else (),
+            )
+            for row, status, key, time, model, prediction, lower, upper, basis in zip(
+                *map(np.ndarray.tolist, columns), strict=True
+            )
+        ]
+
+    def _bands(self, row: int) -> tuple[Band, ...]:
+        bounds = zip(self.levels, self.bounds[row].tolist(), strict=True)
+        return tuple(Band(level, low, up, _BASES[basis]) for level, (low, up, basis, *_) in bounds)

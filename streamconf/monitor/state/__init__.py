@@ -1,0 +1,1 @@
+"""What a `Monitor` stores, how it is checked on loading, and migrations."""

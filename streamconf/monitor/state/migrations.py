@@ -1,0 +1,109 @@
+"""A `Monitor`'s snapshot of format version 1, in the form of version 2."""
+
+from typing import Any
+
+import numpy as np
+
+from streamconf.arrays import Records, resized
+from streamconf.intervals import migrations as intervals
+from streamconf.intervals.calibration import Calibration
+from streamconf.intervals.window import GROWTH, ArenaUse
+from streamconf.monitor.alerts.kernel import AlertsHead, AlertTests
+from streamconf.monitor.calibration.keys import BLANK, KeysHead
+from streamconf.monitor.calibration.memory import State
+from streamconf.monitor.events import Basis, Bounds, Status, key_digests
+from streamconf.monitor.join.table import indexed_table
+from streamconf.monitor.join.waiting import WAITING, JoinEntry, JoinHead
+from streamconf.monitor.records import key_fields
+from streamconf.snapshots import Arrays, Migrations, converted
+
+_UNCHANGED = {
+    "models.head": "models_head",
+    "models.rows": "models",
+    "join.ids.slots": "id_slots",
+    "join.ids.queues": "id_queues",
+    "join.ids.use": "id_use",
+    "join.spare_rows": "spare_rows",
+    "keys.table.slots": "key_slots",
+    "keys.table.queues": "key_queues",
+    "keys.table.use": "key_use",
+    "keys.rows": "keys",
+    "keys.tallies": "tallies",
+    "keys.arena.nodes": "nodes",
+}
+_RENAMED = {"rows_used": "ticket_rows", "row": "ticket_row", "adaptive_rows": "learners"}
+
+
+def _from_version_1(facts: Any, old: Arrays) -> tuple[Any, Arrays]:
+    new = {name: old[former] for name, former in _UNCHANGED.items()}
+    new["statuses"] = resized(old["statuses"], len(Status))
+    new["alerts.head"] = converted(old["watch_head"], AlertsHead.dtype)
+    new["alerts.rows"] = converted(old["watches"], AlertTests.dtype)
+    new |= _join(old, facts["settings"]["method"]) | _keys(old)
+    for name in (name for name in old if name.startswith("contest/")):
+        new[name.replace("contest", "comparison", 1)] = old[name]
+    facts["models"]["comparisons"] = facts["models"].pop("contests")
+    facts["revision"], facts["is_migrated"] = intervals.VERSION_1_REVISION, True
+    facts["ambiguous_keys"] = [name for _, name in facts["key_names"] if name and "|" in name]
+    return facts, new
+
+
+def _join(old: Arrays, method: str) -> Arrays:
+    issued, advice = intervals.issued_and_advice(old.pop("tickets"), method)
+    entries = converted(old["entries"], JoinEntry.dtype, _RENAMED)
+    waiting = entries[old["id_slots"]["queue"] == WAITING]
+    chosen, served = issued[waiting["row"], waiting["model"]], Bounds.zeros(*issued.shape[::2])
+    source = np.where(chosen["is_pooled"], Basis.POOLED, Basis.KEY)
+    served["basis"][waiting["row"]] = np.where(chosen["is_bounded"], source, Basis.WARMING_UP)
+    for side in ("lower", "upper"):
+        served[side][waiting["row"]] = chosen[side]
+    return {
+        "join.head": converted(old["join_head"], JoinHead.dtype, _RENAMED),
+        "join.entries": entries,
+        "join.served": served,
+        "join.issued": issued,
+        "join.advice": advice,
+    }
+
+
+def _keys(old: Arrays) -> Arrays:
+    cells, head = old["cells"], converted(old["keys_head"], KeysHead.dtype, _RENAMED)
+    calibrations = converted(cells["lane"], Calibration.dtype)
+    calibrations["adaptive_row"] = cells["learner"]
+    first_level = cells["learner"][..., 0]
+    rows: Records = np.union1d([BLANK], first_level)
+    calibrations["recent_row"][..., 0] = np.searchsorted(rows, first_level)
+    head["recent_rows"], use = len(rows), ArenaUse.zeros(1)
+    longest = calibrations["window"]["capacity"].max(initial=1)
+    use["used"], use["longest_due"] = len(old["nodes"]), GROWTH * (longest + 1)
+    return {
+        "keys.head": head,
+        "keys.calibrations": calibrations,
+        "keys.adaptive": intervals.adaptive_states(old["learners"]),
+        "keys.recent": intervals.recent_labels(old["learners"][rows]),
+        "keys.arena.use": use,
+    }
+
+
+def claim_keys(
+    state: State, names: dict[int, str | None], ambiguous: set[str], arriving: list[str | None]
+) -> State:
+    """Version 1 spelled "a|b" like ("a", "b"). Such a key goes to whichever comes for it first."""
+    respelled = {}
+    for text in filter(None, arriving):
+        first, *others = key_fields(text)
+        former = text if others else first
+        if former in ambiguous:
+            ambiguous.remove(former)
+            respelled[former] = text
+    if all(former == text for former, text in respelled.items()):
+        return state
+    table = state.keys.table
+    for slot, name in names.items():
+        if name in respelled:
+            names[slot] = respelled[name]
+            table.slots["digest"][slot] = key_digests([names[slot]])[0]
+    return state._replace(keys=state.keys._replace(table=indexed_table(*table[:3])))
+
+
+MONITOR_MIGRATIONS: Migrations = {1: _from_version_1}
