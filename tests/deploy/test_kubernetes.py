@@ -4,7 +4,7 @@ import kubernetes_validate
 import pytest
 
 from containers import DEPLOY, accepted, mounted_arguments, pod_template
-from streamconf_connectors.hosting.signing import KEY_VARIABLE
+from streamconf_connectors.hosting.learner import KEY_VARIABLE
 from streamconf_connectors.service.process import STOP_SECONDS
 
 KINDS = {"ConfigMap", "CronJob", "Deployment", "PodDisruptionBudget", "Service"}

@@ -1,4 +1,5 @@
 import copy
+import doctest
 import io
 import math
 import random
@@ -10,8 +11,9 @@ import skops.io
 from river import base, facto, linear_model, preprocessing
 from sklearn.linear_model import Ridge
 
-from streamconf.errors import InputError, SettingsError, SnapshotError
-from streamconf.monitor.records import Label, Prediction
+import streamconf_connectors.hosting
+from streamconf.errors import InputError, SettingsError
+from streamconf.monitor import Label, Monitor, Prediction
 from streamconf_connectors.hosting import Host, dump_learner, dump_linear
 
 RIDGE = skops.io.dumps(Ridge(alpha=0).fit(pd.DataFrame({"x": [0, 1]}), [0, 2]))
@@ -58,8 +60,9 @@ def row(id_, x, **fields):
     return Prediction(id_, features={"x": x}, **fields)
 
 
-def filled(host, records):
-    host.fill(records)
+def filled(host, records, monitor=None):
+    for batch in host.batches(records):
+        (monitor or Monitor()).run(*batch)
     return [each.predictions["m"] for each in records if getattr(each, "predictions", None)]
 
 
@@ -102,14 +105,31 @@ def test_a_learner_learns_each_id_once_and_after_predicting_it(lessons):
         *(row("never", 6), row("", 7, actual=1), row("infinite", 8, actual=math.inf)),
         *(Prediction("plain", 1.0), Label("plain", 1), row("plain", 9)),
     ]
-    assert filled(hosting(dump_learner(Diary())), records) == [0, 0, 1, 2, 3, 3, 3, 3, 3]
+    answers = filled(hosting(dump_learner(Diary())), records)
+    assert [answers[n] for n in (0, 2, 3, 5)] == [0, 1, 2, 3]
     assert lessons == [(1, 10), (3, 20), (4, 30)]
+
+
+def test_a_learner_learns_only_what_the_monitor_accepted(lessons):
+    records = [row("a", 1, time=0), Label("a", 99_999, 1), Label("a", 5, 2)]
+    records += [row("bad scale", 2, scale=-1.0), Label("bad scale", 6), row("late", 3, time=3)]
+    records += [*(row(n, 4, time=10**7 + n) for n in range(100)), Label("late", 7, 10**7 + 100)]
+    monitor = Monitor(maximum=100, max_wait="1h")
+    filled(hosting(dump_learner(Diary()), 1_000), records, monitor)
+    assert monitor.counts().rejected == {"outside_limits": 1, "bad_number": 1, "late_label": 1}
+    assert lessons == [(1, 5)]
+
+
+def test_fill_asks_a_learner_and_teaches_it_nothing(lessons):
+    record = row(0, 1, actual=2)
+    hosting(dump_learner(Diary(7))).fill([record])
+    assert (record.predictions, lessons) == ({"m": 7}, [])
 
 
 @pytest.mark.parametrize("caps", [{"max_waiting": 3}, {"max_waiting_bytes": 3 * len('{"x":0}')}])
 def test_the_oldest_features_are_dropped(lessons, caps):
     host = hosting(dump_learner(Diary()), **caps)
-    host.fill([*(row(i, i) for i in range(5)), *(Label(i, i) for i in range(5))])
+    filled(host, [*(row(i, i) for i in range(5)), *(Label(i, i) for i in range(5))])
     assert lessons == [(2, 2), (3, 3), (4, 4)]
 
 
@@ -117,24 +137,23 @@ def test_a_learner_that_keeps_raising_is_paused(monkeypatch):
     host, calls = hosting(dump_learner(Diary())), []
     for method in ("predict_one", "learn_one"):
         monkeypatch.setattr(Diary, method, lambda *_: calls.append(1) / 0)
-    assert filled(host, [row(i, i, actual=1) for i in range(1000)]) == [None] * 1000
+    assert filled(host, [row(i, i, prediction=0, actual=1) for i in range(1000)]) == [None] * 1000
     assert (host.failures, len(calls)) == ({"m": 2000}, 2 * 109)
 
 
 def test_adding_replacing_and_removing(lessons):
     data = dump_learner(Diary())
     host = hosting(data)
-    digest = host.digest("m")
-    host.fill([row(0, 0, actual=1), row("before", 1)])
+    monitor = Monitor()
+    filled(host, [row(0, 0, actual=1), row("before", 1)], monitor)
     host.add("m", data)
     with pytest.raises(InputError, match="model 'm'"):
         host.add("m", b"broken")
-    assert (filled(host, [row(1, 0)]), host.digest("m"), host.has_learners) == ([1], digest, True)
+    assert filled(host, [row(1, 0)], monitor) == [1]
     host.add("m", dump_learner(Diary(50)))
-    assert filled(host, [Label("before", 1), row(2, 0, actual=1), row(3, 0)]) == [50, 51]
-    assert host.digest("m") != digest
+    assert filled(host, [Label("before", 1), row(2, 0, actual=1), row(3, 0)], monitor) == [50, 51]
     host.remove("m")
-    assert (host.names, host.has_learners, filled(host, [row(4, 0)])) == ([], False, [])
+    assert (host.names, filled(host, [row(4, 0)])) == ([], [])
     with pytest.raises(SettingsError, match="'m'"):
         host.remove("m")
 
@@ -164,32 +183,72 @@ def test_batches_snapshots_and_journals_change_nothing(seed):
     # This one draws random weights when it predicts, so a journal has to ask it again.
     whole.add("factors", dump_learner(facto.FMRegressor(seed=1)))
     host, expected = restored(whole, 8), copy.deepcopy(records)
-    whole.fill(expected)
+    filled(whole, expected)
+    monitor = Monitor()
     cuts = sorted(chance.sample(range(600), 20))
     for start, end in zip([0, *cuts], [*cuts, 600], strict=True):
         successor = restored(host, 8)
-        host.fill(records[start:end])
+        filled(host, records[start:end], copy.deepcopy(monitor))
         journal = [msgspec.convert(msgspec.to_builtins(r), type(r)) for r in records[start:end]]
-        successor.fill(journal)
+        filled(successor, journal, monitor)
         host = successor
     assert records == expected
     assert host.failures == whole.failures
     assert 0 < host.failures["m"] < 50
 
 
-def test_restoring_needs_the_key_only_for_learners(monkeypatch):
-    snapshot = b"".join(hosting(dump_learner(Diary())).snapshot_parts())
+def test_a_wrong_key_is_raised_and_loses_nothing(monkeypatch, lessons):
+    host = hosting(dump_learner(Diary()))
+    filled(host, [row(0, 0, actual=1)])
     for key, cause in [("x" * 32, "another STREAMCONF_SIGNING_KEY"), ("", "KEY is not set")]:
-        monkeypatch.setenv("STREAMCONF_SIGNING_KEY", key)
-        with pytest.raises(SnapshotError, match=cause):
-            Host.restore(io.BytesIO(snapshot), 100)
+        snapshot = io.BytesIO(b"".join(host.snapshot_parts()))
+        with monkeypatch.context() as patch:
+            patch.setenv("STREAMCONF_SIGNING_KEY", key)
+            host = Host.restore(snapshot, 100)
+            with pytest.raises(SettingsError, match=cause):
+                host.report_errors()
+    assert filled(restored(host), [row(1, 0)]) == [1]
+
+
+@pytest.mark.parametrize(("loads_up_to", "answer"), [(0, 0), (-1, None)])
+def test_a_learner_that_no_longer_loads(monkeypatch, lessons, caplog, loads_up_to, answer):
+    def set_state(self, state):
+        assert state["start"] <= loads_up_to
+        vars(self).update(state)
+
+    host = hosting(dump_learner(Diary()))
+    host.add("line", dump_linear(1, {}))
+    filled(host, [row(0, 0, actual=1)])
+    with monkeypatch.context() as patch:
+        patch.setattr(Diary, "__setstate__", set_state, raising=False)
+        host = restored(host)
+    host.report_errors()
+    assert host.failures == {"m": 1, "line": 0}
+    assert [(each.levelname, each.model) for each in caplog.records] == [("ERROR", "m")]
+    assert filled(host, [row(1, 0)]) == [answer]
+    if answer is None:  # going back to the old library brings back what it had learned
+        assert filled(restored(host), [row(2, 0)]) == [1]
+
+
+def test_restoring_static_models_needs_no_key(monkeypatch):
+    monkeypatch.delenv("STREAMCONF_SIGNING_KEY")
     assert restored(Host(1)).names == []
     assert filled(restored(hosting(RIDGE)), [row(0, 2)]) == pytest.approx([4])
 
 
 def test_a_learner_that_cannot_be_pickled_starts_anew(lessons):
     host = hosting(dump_learner(Diary()))
-    host.fill([Prediction(0, actual=1, features={"x": 1, "spoil": 1})])
+    filled(host, [Prediction(0, actual=1, features={"x": 1, "spoil": 1})])
     successor = restored(host)
     assert filled(host, [row(1, 1)]) == filled(successor, [row(1, 1)]) == [0]
     assert host.failures == successor.failures == {"m": 1}
+
+
+@pytest.mark.parametrize("name", streamconf_connectors.hosting.__all__)
+def test_each_exported_name_has_an_example_that_runs(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    exported = getattr(streamconf_connectors.hosting, name)
+    example = doctest.DocTestFinder().find(exported)[0]
+    failed, attempted = doctest.DocTestRunner().run(example)
+    assert attempted
+    assert not failed

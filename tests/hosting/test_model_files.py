@@ -26,7 +26,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 from streamconf.errors import InputError, SettingsError
-from streamconf.monitor.records import Prediction
+from streamconf.monitor import Prediction
 from streamconf_connectors.cli import main
 from streamconf_connectors.hosting import (
     Host,
@@ -34,8 +34,8 @@ from streamconf_connectors.hosting import (
     dump_linear,
     load_model,
     model_files,
-    skops_file,
 )
+from streamconf_connectors.hosting import estimator as estimator_files
 
 RANDOM = np.random.default_rng(0)
 NUMBERS = pd.DataFrame(RANDOM.normal(size=(120, 2)), columns=["a", "b"])
@@ -158,7 +158,7 @@ def test_sizes_are_limited(monkeypatch):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as target:
         target.writestr("schema.json", bytes(100_001))
-    monkeypatch.setattr(skops_file, "MAX_UNZIPPED_BYTES", 100_000)
+    monkeypatch.setattr(estimator_files, "MAX_UNZIPPED_BYTES", 100_000)
     monkeypatch.setattr(model_files, "MAX_MODEL_BYTES", 1_000)
     with pytest.raises(InputError, match="unzips to 100,001 bytes"):
         load_model(archive.getvalue())

@@ -5,13 +5,13 @@ import pytest
 
 from harness import eventually
 from streamconf import InputError, Prediction, SettingsError
-from streamconf.monitor.settings import MonitorSettings
+from streamconf.monitor import MonitorSettings
 from streamconf_connectors.cli import app
 from streamconf_connectors.hosting import dump_linear
 from streamconf_connectors.kafka.client import Partition, connect
 from streamconf_connectors.service import publishing
 from streamconf_connectors.service.config import load_config
-from streamconf_connectors.service.engine import MAX_PUBLISHED, Engine, Inputs
+from streamconf_connectors.service.shard import MAX_PUBLISHED, Inputs, Shard
 
 
 def test_calibrate_bounds_the_first_interval_on_every_partition(service, tmp_path):
@@ -91,12 +91,10 @@ def test_publish_promotes_on_evidence_and_withdraw_rolls_back(service, tmp_path)
 
 
 def test_old_publications_make_room_but_the_champion_stays(monkeypatch):
-    engine = Engine.new(MonitorSettings())
+    shard = Shard.new(MonitorSettings())
     config = load_config({"name": "a", "bootstrap_servers": "unused:1"}, None)
-    monkeypatch.setattr(
-        publishing, "_send", lambda _, sent: engine.apply(Inputs(b"", [], [], sent))
-    )
+    monkeypatch.setattr(publishing, "_send", lambda _, sent: shard.apply(Inputs(b"", [], [], sent)))
     for number in range(MAX_PUBLISHED + 2):
         publishing.publish_model(config, f"m{number}", dump_linear(number, {"x": 1}), [])
-        engine.apply(Inputs(b"\0", [Prediction(number, features={"x": 1})], []))
-    assert engine.host.names == ["m0", "m3", "m4", "m5", "m6"]
+        shard.apply(Inputs(b"\0", [Prediction(number, features={"x": 1})], []))
+    assert shard.host.names == ["m0", "m3", "m4", "m5", "m6"]

@@ -1,4 +1,8 @@
+import os
+from importlib import import_module
+
 import numpy as np
+import pytest
 from river import linear_model
 
 from harness import eventually
@@ -66,8 +70,59 @@ def test_hosted_models_predict_learn_and_survive_restarts(service, tmp_path, mon
         getattr(worker.process, ending)()
         worker.process.wait(30)
 
-    host.fill(records)
-    expected = [each for each in Monitor().process(records) if isinstance(each, IntervalRecord)]
+    [batch] = host.batches(records)
+    outputs = Monitor().run(*batch).records()
+    expected = [each for each in outputs if isinstance(each, IntervalRecord)]
     served = [(each["model"], each["prediction"]) for each in service.read("intervals")]
     assert served == [(each.model, each.prediction) for each in expected]
     assert (served[0][0], served[-1][0]) == ("stale", "learner")
+
+
+LIBRARY = """
+from river.base import Regressor
+
+class Counter(Regressor):
+    labels = 0
+    def predict_one(self, x):
+        return self.labels
+    def learn_one(self, x, y):
+        self.labels += 1
+"""
+
+
+@pytest.mark.parametrize("is_published", [False, True])
+def test_a_wrong_key_or_a_changed_library_loses_nothing(
+    service, tmp_path, monkeypatch, is_published
+):
+    """A published learner is only in the journal, and the other is in the snapshot."""
+    monkeypatch.setenv("STREAMCONF_SIGNING_KEY", KEY)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    monkeypatch.syspath_prepend(tmp_path)
+    library, file = tmp_path / "user_library.py", tmp_path / "model"
+    library.write_text(LIBRARY)
+    file.write_bytes(dump_learner(import_module("user_library").Counter()))
+    options = ["--method", "split", "--pin", "m", *["--model", f"m={file}"] * (not is_published)]
+    service.create()
+    if is_published:
+        assert service.run("publish", "m", file).returncode == 0
+
+    def answer(ids):
+        worker = service.start(*options)
+        service.send("predictions", [Prediction(n, 1.0, actual=3, features={}) for n in ids])
+        worker.wait_for("labels_total", ids[-1] + 1)
+        return worker, service.read("intervals")[-1]
+
+    answer(range(30))[0].process.kill()
+    assert (
+        "signature does not match"
+        in service.start(*options, STREAMCONF_SIGNING_KEY="x" * 32).failure()
+    )
+    library.write_text("")
+    worker, last = answer([30])
+    assert (last["model"], last["lower"], last["upper"]) == ("default", -1, 3)
+    assert "error a hosted model no longer loads" in worker.log
+    assert worker.total("model_failures_total", model="m") == 2
+    worker.process.kill()
+    library.write_text(LIBRARY)
+    _, last = answer([31])
+    assert (last["model"], last["prediction"]) == ("m", 31)

@@ -7,14 +7,15 @@ import io
 import pickle
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pytest
 
 from streamconf import Calibrator, CoverageAlarm, Label, Monitor, Prediction, RollingCVC, snapshots
-from streamconf.monitor.settings import MonitorSettings
+from streamconf.monitor import MonitorSettings
 from streamconf_connectors.hosting import dump_linear, load_model
-from streamconf_connectors.service.engine import Engine, Inputs
-from streamconf_connectors.service.state_log import Entry, Progress
+from streamconf_connectors.service.changelog import Progress
+from streamconf_connectors.service.shard import Inputs, Shard
 
 HERE = Path(__file__).parent
 ERRORS = np.arange(400) * 7 % 19 - 9.0  # each of -9 to 9, in every run of 19
@@ -27,23 +28,23 @@ def write(folder):
     alarm.run(np.arange(2_000) % 2 > 0)
     rolling.update(np.column_stack([ERRORS**2 + 50, ERRORS[::-1] ** 2]))
     settings = MonitorSettings(method="split", window=19, model_window=100, max_waiting=50)
-    engine = Engine.new(settings)
-    engine.host_files({"hosted": MODEL})
-    history = [
+    shard = Shard.new(settings)
+    shard.host_files({"hosted": MODEL})
+    records = [
         Prediction(n, 90.0, "k", n, 1 + error, features={"x": 0})
         for n, error in enumerate(ERRORS.tolist())
     ]
-    history.append(Prediction("waiting", 90.0, "k", 400, features={"x": 0}))
-    engine.apply(Inputs(bytes(len(history)), history, []))
+    records.append(Prediction("waiting", 90.0, "k", 400, features={"x": 0}))
+    shard.apply(Inputs(bytes(len(records)), records, []))
     progress = Progress("group", {"predictions": 401}, commits=1)
-    entry = Entry(progress, Inputs(b"\1", [], [Label("waiting", 1.0, 401)]))
-    checkpoint = [*snapshots.parts("Checkpoint", progress, {}), *engine.snapshot_parts()]
+    entry = {"progress": progress, "inputs": Inputs(b"\1", [], [Label("waiting", 1.0, 401)])}
+    snapshot = [*snapshots.parts("Checkpoint", progress, {}), *shard.snapshot_parts()]
     files = {
         "calibrator": calibrator.snapshot(),
         "alarm": alarm.snapshot(),
         "rolling": rolling.snapshot(),
-        "monitor": engine.monitor.snapshot(),
-        "state_log": b"".join(checkpoint) + snapshots.pack("Entry", entry, {}),
+        "monitor": shard.monitor.snapshot(),
+        "state_log": b"".join(snapshot) + snapshots.pack("Entry", entry, {}),
         "linear.json": MODEL,
     }
     folder.mkdir()
@@ -51,9 +52,9 @@ def write(folder):
         (folder / name).write_bytes(data)
 
 
-@pytest.fixture(params=range(1, snapshots.FORMAT_VERSION + 1))
+@pytest.fixture(params=sorted(each.name for each in HERE.glob("version_*")))
 def stored(request):
-    return lambda name: (HERE / f"version_{request.param}" / name).read_bytes()
+    return lambda name: (HERE / request.param / name).read_bytes()
 
 
 def test_library_state(stored):
@@ -73,11 +74,11 @@ def test_monitor(stored):
 def test_state_topic(stored):
     stream = io.BytesIO(stored("state_log"))
     assert snapshots.read("Checkpoint", stream, Progress)[0].offsets == {"predictions": 401}
-    engine = Engine.restore(stream)
-    engine.apply(snapshots.read("Entry", stream, Entry)[0].inputs)
-    [answer] = engine.apply(Inputs(b"\0", [Prediction("next", key="k", features={"x": 5})], []))
+    shard = Shard.restore(stream)
+    shard.apply(msgspec.convert(snapshots.read("Entry", stream)[0]["inputs"], Inputs))
+    [answer], _ = shard.apply(Inputs(b"\0", [Prediction("next", key="k", features={"x": 5})], []))
     assert (answer.model, answer.lower, answer.upper, answer.basis) == ("hosted", 2, 20, "key")
-    assert engine.monitor.counts().waiting_predictions == 1
+    assert shard.monitor.counts().waiting_predictions == 1
 
 
 if __name__ == "__main__":

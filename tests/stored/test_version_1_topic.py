@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from base64 import b64decode
 
 import pytest
@@ -21,11 +22,6 @@ def stored(broker, client, tmp_path):
     def names():
         return [name for name in service.admin.list_topics() if name.startswith(f"{SERVICE}.")]
 
-    service.create(roles=TOPICS, **{"retention.ms": "-1"})
-    for role, messages in TOPICS.items():
-        keys = iter(key and key.encode() for key, _ in messages)
-        values = (b64decode(value) for _, value in messages)
-        service.send(role, values, key=lambda _, keys=keys: next(keys))
     yield service
     for worker in service.workers:
         worker.process.kill()
@@ -34,7 +30,12 @@ def stored(broker, client, tmp_path):
     service.close()
 
 
-def start(service, folder):
+def start(service, folder, **replaced):
+    service.create(roles=TOPICS, **{"retention.ms": "-1"})
+    for role, messages in TOPICS.items():
+        keys = iter(key and key.encode() for key, _ in messages)
+        values = replaced.get(role, (b64decode(value) for _, value in messages))
+        service.send(role, values, key=lambda _, keys=keys: next(keys))
     arguments = []
     for name in ("linear", "learner"):
         (folder / name).write_bytes(FILES[name])
@@ -65,6 +66,7 @@ def assert_same_figures(worker, expected):
 def test_a_worker_carries_on(stored, tmp_path):
     worker = start(stored, tmp_path)
     assert_same_figures(worker, SAID["stored"])
+    assert b"draft" not in [each.key for each in stored.messages("state")], "no fresh snapshot"
     stored.send("labels", SAID["labels"])
     assert_same_figures(worker, SAID["after_labels"])
     stored.send("predictions", SAID["probes"])
@@ -74,3 +76,38 @@ def test_a_worker_carries_on(stored, tmp_path):
         for name in ("id", "model", "prediction", "basis"):
             assert answer[name] == expected[name]
         assert_near(answer["lower"], answer["upper"], (expected["lower"], expected["upper"]))
+    assert "computed anew" not in worker.log
+
+
+def test_the_journal_is_scored_as_the_intervals_topic_says(stored, tmp_path):
+    """There the last ten intervals lie far above their labels, where no method would put them."""
+    intervals = [json.loads(b64decode(value)) for _, value in TOPICS["intervals"]]
+    actuals = {each["id"]: each["actual"] for each in SAID["labels"]}
+    below = SAID["after_labels"]["tallies"][0]["missed_below"]
+    for each in intervals[-10:]:
+        below += actuals[each["id"]] >= each["lower"]
+        for band in (each, *each["bands"]):
+            band["lower"], band["upper"] = band["lower"] + 1_000, band["upper"] + 1_000
+    worker = start(stored, tmp_path, intervals=intervals)
+    stored.send("labels", SAID["labels"])
+    worker.wait_for("labels_total", len(intervals), level="0.9")
+    assert worker.total("misses_total", side="below", level="0.9") == below
+
+
+def test_intervals_that_are_gone_are_computed(stored, tmp_path):
+    left = [b64decode(value) for _, value in TOPICS["intervals"][-30:]]
+    worker = start(stored, tmp_path, intervals=left)
+    stored.send("labels", SAID["labels"])
+    worker.wait_for("labels_total", len(TOPICS["intervals"]), level="0.9")
+    assert re.search("computed anew.* intervals=50\n", worker.log)
+
+
+def test_the_learner_keeps_its_progress_and_its_waiting_features(stored, tmp_path, monkeypatch):
+    monkeypatch.setenv("STREAMCONF_PIN", "learner")
+    worker = start(stored, tmp_path)
+    stored.send("labels", SAID["labels"])
+    worker.wait_for("labels_total", len(TOPICS["intervals"]), level="0.9")
+    stored.send("predictions", [{"id": "next", "features": {"x": 0}}])
+    worker.wait_for("waiting_predictions", 1)
+    last, learned = stored.read("intervals")[-1], SAID["learner"]
+    assert (last["model"], last["prediction"]) == ("learner", learned["total"] / learned["labels"])

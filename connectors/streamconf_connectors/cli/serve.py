@@ -7,11 +7,12 @@ import typer
 
 from streamconf_connectors.cli.options import Command, Flags, with_flags, with_monitor_flags
 from streamconf_connectors.kafka.settings import MECHANISMS, PROTOCOLS, KafkaSettings
-from streamconf_connectors.service.settings import (
+from streamconf_connectors.service.config import (
     LOG_FORMATS,
     TOPIC_ROLES,
     FieldSettings,
     ServiceSettings,
+    load_config,
 )
 
 _SERVICE_FLAGS: Flags = {
@@ -53,6 +54,7 @@ _FIELD_FLAGS: Flags = {
     "actual_field": (str, "The true value."),
     "scale_field": (str, "The model's own estimate of its error."),
     "quantiles_field": (str, "The model's own two quantiles."),
+    "served_field": (str, "The bounds that the caller really gave out, to be scored."),
     "label_id_field": (str, "A label's id.  [default: --id-field]"),
     "label_time_field": (str, "When a label became known.  [default: --time-field]"),
 }
@@ -79,17 +81,11 @@ def with_input_flags(command: Command) -> Command:
 @with_monitor_flags
 @with_flags(KafkaSettings, _KAFKA_FLAGS)
 @with_flags(ServiceSettings, _SERVICE_FLAGS)
-def serve(
-    *,
-    config: ConfigFile = None,
-    settings: dict[str, Any],
-) -> None:
+def serve(*, config: ConfigFile = None, settings: dict[str, Any]) -> None:
     """Read predictions and labels from Kafka, and write intervals back, exactly once.
 
     Each flag is also a name in the TOML file (max_keys) and a variable (STREAMCONF_MAX_KEYS).
     """
-    from streamconf_connectors.service.config import load_config
-
     loaded = load_config(settings, config)
     from streamconf_connectors.service.process import run_worker
 

@@ -16,14 +16,14 @@ def sign(
 
     A pickle runs code when it is loaded, here and in every worker: sign only your own.
     """
-    from streamconf_connectors.hosting import dump_learner, read_model_file, signing
+    from streamconf_connectors.hosting import learner, read_model_file
 
-    signing.signing_key()
+    learner.signing_key()
     pickled = read_model_file(file)
     if out.exists() and out.samefile(file):
         raise SettingsError(f"{out} is the input and would be replaced: choose another --out")
     try:
-        out.write_bytes(dump_learner(signing.unpickle(pickled)))
+        out.write_bytes(learner.dump_learner(learner.unpickle(pickled)))
     except ModuleNotFoundError as error:
         raise SettingsError(str(error)) from None
     typer.echo(f"Wrote {out}")

@@ -72,7 +72,12 @@ def dump_linear(
     categories: Mapping[str, Mapping[Any, float]] | None = None,
     fill: Mapping[str, Any] | None = None,
 ) -> bytes:
-    """The file of a linear model. `categories` gives each category's coefficient, by feature."""
+    """The file of a linear model. `categories` gives each category's coefficient, by feature.
+
+    >>> file = dump_linear(1, {"distance": 2}, {"carrier": {"UA": 0.5}})
+    >>> load_linear(file).predict([{"distance": 3, "carrier": "UA"}])
+    [7.5]
+    """
     effects = {
         name: {category_text(_plain(value)): _finite(name, each) for value, each in table.items()}
         for name, table in (categories or {}).items()

@@ -5,9 +5,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from streamconf.errors import InputError, SettingsError
-from streamconf_connectors.hosting import signing
 from streamconf_connectors.hosting.estimator import DictEstimator, FrameEstimator, load_estimator
-from streamconf_connectors.hosting.learner import Learner, load_learner
+from streamconf_connectors.hosting.learner import MAGIC, Learner, load_learner
 from streamconf_connectors.hosting.linear import LinearModel, load_linear
 
 MAX_MODEL_BYTES = 256 * 2**20
@@ -18,10 +17,15 @@ Model: TypeAlias = StaticModel | Learner
 
 
 def load_model(data: bytes) -> Model:
-    """Raises `InputError` for a bad file, and `SettingsError` for a missing key or extra."""
+    """Raises `InputError` for a bad file, and `SettingsError` for a missing key or extra.
+
+    >>> file = b'{"format": "streamconf-linear", "version": 1, "intercept": 4}'
+    >>> load_model(file).predict([{}])
+    [4.0]
+    """
     _require_size(len(data))
     try:
-        if data.startswith(signing.MAGIC):
+        if data.startswith(MAGIC):
             return load_learner(data)
         if data.startswith(_ZIP_MAGIC):
             return load_estimator(data)
@@ -39,7 +43,12 @@ def load_model(data: bytes) -> Model:
 
 
 def read_model_file(path: Path) -> bytes:
-    """The file's bytes. One that is too large is refused unread."""
+    """The file's bytes. One that is too large is refused unread.
+
+    >>> _ = Path("model.json").write_text("{}")
+    >>> read_model_file(Path("model.json"))
+    b'{}'
+    """
     _require_size(path.stat().st_size)
     return path.read_bytes()
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, TypeAlias
 
-from streamconf.intervals.settings import MAX_MAGNITUDE
+from streamconf.monitor import MAX_MAGNITUDE
 
 Features: TypeAlias = Mapping[str, Any]
 
@@ -11,6 +11,10 @@ Features: TypeAlias = Mapping[str, Any]
 def is_missing(value: object) -> bool:
     """Null, or a number that a `Monitor` would refuse: one of those can ruin a learner for good."""
     return value is None or (isinstance(value, int | float) and not abs(value) <= MAX_MAGNITUDE)
+
+
+def without_missing(features: Features) -> Features:
+    return {name: value for name, value in features.items() if not is_missing(value)}
 
 
 def usable_number(value: Any) -> float | None:

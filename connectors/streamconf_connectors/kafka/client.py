@@ -1,6 +1,8 @@
 """What a Kafka client library has to provide. Every failure is a `BrokerError`."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from enum import Enum, auto
 from importlib.util import find_spec
 from typing import NamedTuple, Protocol
@@ -12,6 +14,7 @@ FETCH_WAIT_MILLIS = 20
 RETRY_MILLIS = 5  # back-to-back transactions retry often, and the usual 100 ms would stall them
 TRANSACTION_MILLIS = 120_000
 MAX_FETCHED = 20_000
+_STALL_SECONDS = 30
 
 
 class BrokerError(StreamconfError):
@@ -97,6 +100,21 @@ class Cluster(Protocol):
     def reader(self, positions: Mapping[Partition, int]) -> Reader: ...
     def writer(self, transactional_id: str) -> Writer: ...
     def close(self) -> None: ...
+
+
+def read_to_end(cluster: Cluster, partition: Partition, position: int) -> Iterator[Messages]:
+    # The stable end could lie before the last commit, whose markers are written after it.
+    end, moved_at = cluster.offsets([partition], Edge.END)[partition], time.monotonic()
+    if position >= end:
+        return
+    with closing(cluster.reader({partition: position})) as reader:
+        while position < end:
+            yield from reader.poll(0.05).values()
+            before, position = position, reader.position(partition)
+            if position > before:
+                moved_at = time.monotonic()
+            elif time.monotonic() - moved_at > _STALL_SECONDS:
+                raise BrokerError(f"reading {partition} stalled at offset {position}")
 
 
 def connect(settings: KafkaSettings) -> Cluster:

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from streamconf.monitor.records import Evidence, ModelSet, Prediction
+from streamconf.monitor import ModelSet, Prediction, ShardReport
 from streamconf.times import Time
 
 
@@ -12,7 +12,7 @@ class Publication(msgspec.Struct):
     identity: str
     """A task applies each identity once."""
     model: str | None = None
-    history: list[Prediction] = []
+    warm_start: list[Prediction] = msgspec.field(default_factory=list, name="history")
 
 
 class Piece(msgspec.Struct):
@@ -27,7 +27,7 @@ class Control(msgspec.Struct, omit_defaults=True):
     """Has one of its fields beside `time`."""
 
     time: Time = None
-    evidence: Evidence | None = None
+    report: ShardReport | None = msgspec.field(default=None, name="evidence")
     """From another task, to the first."""
     model_set: ModelSet | None = None
     """From the first task, to each of the others."""

@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 
 from streamconf.errors import InputError
-from streamconf.monitor.batch import Status
-from streamconf.monitor.records import Prediction
+from streamconf.monitor import Prediction, Status
 from streamconf.times import epoch_millis
 from streamconf_connectors.kafka.client import Messages
 from streamconf_connectors.service.fields import Parser
@@ -34,8 +33,8 @@ def decode(parse: Parser, messages: Messages) -> list[Any]:
                 records.append(Unreadable("too_large", detail))
                 continue
             record = parse(value or b"")
-            if type(record) is Prediction and record.features:
-                _require_shallow(record.features, value or b"")
+            if type(record) is Prediction and (record.features or record.served):
+                _require_shallow(record, value or b"")
             record.time = timestamp if record.time is None else epoch_millis(record.time)
             records.append(record)
         except (ValueError, msgspec.DecodeError, RecursionError) as error:
@@ -43,16 +42,16 @@ def decode(parse: Parser, messages: Messages) -> list[Any]:
     return records
 
 
-def _require_shallow(features: dict[str, Any], value: bytes) -> None:
+def _require_shallow(record: Prediction, value: bytes) -> None:
     """What barely decodes here might not encode, or decode again, inside the journal."""
     if value.count(b"[") + value.count(b"{") <= MAX_NESTING:
         return
-    level: list[Any] = [features]
+    level: list[Any] = [record.features or (), record.served or ()]
     for _ in range(MAX_NESTING):
         members = (each.values() if isinstance(each, dict) else each for each in level)
         level = [each for each in chain.from_iterable(members) if isinstance(each, dict | list)]
     if level:
-        raise msgspec.ValidationError(f"`features` are nested more than {MAX_NESTING} deep")
+        raise msgspec.ValidationError(f"`features` or `served` nest more than {MAX_NESTING} deep")
 
 
 def _explain(error: Exception, value: bytes) -> Unreadable:

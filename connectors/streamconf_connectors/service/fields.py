@@ -8,9 +8,9 @@ from typing import Any, TypeAlias
 
 import msgspec
 
-from streamconf.monitor.records import Input, Label, Prediction
+from streamconf.monitor import Input, Label, Prediction
+from streamconf_connectors.service.config import FieldSettings
 from streamconf_connectors.service.control import Control
-from streamconf_connectors.service.settings import FieldSettings
 
 _FORECAST_FIELDS = ("prediction", "predictions", "features")
 
@@ -21,26 +21,18 @@ Paths: TypeAlias = Mapping[str, tuple[str, ...]]
 
 def parsers(fields: FieldSettings) -> dict[str, Parser]:
     """By the topic's role."""
-    return {
-        "predictions": _prediction_parser(fields),
-        "labels": _label_parser(fields),
-        "control": msgspec.json.Decoder(Control).decode,
-    }
-
-
-def _prediction_parser(fields: FieldSettings) -> Parser:
-    names = ("id", "time", "prediction", "predictions", "features", "actual", "scale", "quantiles")
+    names = [name for name in Prediction.__struct_fields__ if name != "key"]
     paths = {name: (getattr(fields, f"{name}_field"),) for name in names}
-    return _parser(Prediction, paths | {"key": fields.key_field})
-
-
-def _label_parser(fields: FieldSettings) -> Parser:
-    paths = {
+    label_paths = {
         "id": (fields.label_id_field or fields.id_field,),
         "time": (fields.label_time_field or fields.time_field,),
         "actual": (fields.actual_field,),
     }
-    return _parser(Label, paths)
+    return {
+        "predictions": _parser(Prediction, paths | {"key": fields.key_field}),
+        "labels": _parser(Label, label_paths),
+        "control": msgspec.json.Decoder(Control).decode,
+    }
 
 
 def _parser(kind: type[Input], paths: Paths) -> Parser:

@@ -1,17 +1,23 @@
-"""Prometheus metrics, read from the tasks when they are scraped."""
+"""A worker's /metrics, read from the tasks when they are scraped, and its /healthz and /readyz."""
 
+import socket
+import threading
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
+from typing import Any
+from wsgiref.simple_server import WSGIRequestHandler, make_server
 
-from prometheus_client import Metric
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, make_wsgi_app
+from prometheus_client.exposition import ThreadingWSGIServer
 from prometheus_client.registry import Collector
 
-from streamconf.monitor.batch import Status
-from streamconf.monitor.statistics import Tally
+from streamconf.errors import SettingsError
+from streamconf.monitor import Counts, Status, Tally
+from streamconf_connectors.service.config import ServiceSettings
 from streamconf_connectors.service.decode import UNREADABLE_REASONS
-from streamconf_connectors.service.engine import BAD_CONTROL
-from streamconf_connectors.service.inbox import Feed
-from streamconf_connectors.service.readings import Reading
-from streamconf_connectors.service.settings import ServiceSettings
+from streamconf_connectors.service.shard import BAD_CONTROL, Shard
+from streamconf_connectors.service.task import Task
 from streamconf_connectors.service.worker import Worker
 
 PREFIX = "streamconf_"
@@ -46,7 +52,7 @@ HELP = {
     "champion_changes_total": "Times that the champion has been replaced.",
     "model_served_total": "Intervals served from the model.",
     "model_missing_total": "Predictions for which the model had no usable forecast.",
-    "model_failures_total": "Predictions on which a hosted model raised or gave no finite number.",
+    "model_failures_total": "Times that a hosted model did not load, raised or gave no number.",
     "rejected_total": "Records rejected.",
     "expired_predictions_total": "Predictions that gave up waiting for a label.",
     "expired_labels_total": "Labels that gave up waiting for a prediction.",
@@ -66,7 +72,44 @@ HELP = {
 Sample = tuple[str, dict[str, str], float]
 
 
-class WorkerCollector(Collector):
+def start_endpoints(worker: Worker, settings: ServiceSettings) -> str:
+    """Returns the address of the metrics."""
+    host, port, registry = settings.metrics_host, settings.metrics_port or 0, CollectorRegistry()
+    for collector in (ProcessCollector(registry=None), worker.step_seconds):
+        registry.register(collector)
+    registry.register(_WorkerCollector(worker, settings))
+    metrics = make_wsgi_app(registry)
+    probes = {"/healthz": worker.is_healthy, "/readyz": worker.is_ready}
+
+    def application(request: dict[str, Any], respond: Any) -> Iterable[bytes]:
+        path = request["PATH_INFO"]
+        if path == "/metrics":
+            return metrics(request, respond)  # type: ignore[no-any-return]
+        status = "404 Not Found"
+        if path in probes:
+            status = "200 OK" if probes[path]() else "503 Service Unavailable"
+        respond(status, [("Content-Type", "text/plain")])
+        return [f"{status}\n".encode()]
+
+    class Server(ThreadingWSGIServer):
+        address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
+
+    try:
+        server = make_server(host, port, application, Server, _QuietHandler)
+    except OSError as error:
+        raise SettingsError(f"cannot serve metrics on {host}:{port}: {error.strerror}") from None
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    return f"http://{host}:{port}/metrics"
+
+
+class _QuietHandler(WSGIRequestHandler):
+    timeout = 30
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """Scrapes and probes are too many to log."""
+
+
+class _WorkerCollector(Collector):
     def __init__(self, worker: Worker, settings: ServiceSettings) -> None:
         self._worker, self._settings = worker, settings
 
@@ -80,59 +123,61 @@ class WorkerCollector(Collector):
         return families.values()
 
     def _samples(self) -> Iterator[Sample]:
-        seats = list(self._worker.seats.values())
-        serving = [(task, seat.feeds) for seat in seats if (task := seat.task)]
+        assignments = list(self._worker.assignments.values())
+        serving = [(task, each.buffers) for each in assignments if (task := each.task)]
         yield "partitions", {}, len(serving)
         yield "kafka_errors_total", {}, self._worker.errors
         yield "input_partitions", {}, self._worker.input_partitions
         yield "stalled_seconds", {}, self._worker.seconds_stalled()
-        for index, (task, feeds) in enumerate(serving):
-            if reading := task.reading((self._settings.metrics_keys + index) // len(serving)):
-                for name, labels, value in _task_samples(reading, feeds):
-                    yield name, {"partition": str(task.partition)} | labels, value
+        for index, (task, buffers) in enumerate(serving):
+            own, offsets = {"partition": str(task.partition)}, task.offsets
+            most_keys = (self._settings.metrics_keys + index) // len(serving)
+            for name, labels, value in task.read_committed(partial(_task_samples, most_keys)):
+                yield name, own | labels, value
+            for each in buffers:
+                if each.end is not None:
+                    lag = max(each.end - offsets[each.source], 0)
+                    yield "consumer_lag", own | {"topic": each.source.topic}, lag
 
 
-def _task_samples(reading: Reading, feeds: list[Feed]) -> Iterator[Sample]:
-    counts = reading.counts
+def _task_samples(most_keys: int, task: Task) -> Iterator[Sample]:
+    monitor = task.shard.monitor
+    counts = monitor.counts()
     for name in ("expired_predictions", "expired_labels", "evicted_keys", "refused_keys"):
         yield f"{name}_total", {}, getattr(counts, name)
     yield "waiting_predictions", {}, counts.waiting_predictions
     yield "waiting_labels", {}, counts.early_labels
     yield "keys", {}, counts.keys
-    yield "state_written_bytes_total", {}, reading.state_bytes_written
+    yield "state_written_bytes_total", {}, task.changelog.bytes_written
+    rejected = Counter(counts.rejected) + Counter(task.progress.unreadable)
     for reason in _REASONS:
-        yield "rejected_total", {"reason": reason}, reading.rejected[reason]
-    for feed in feeds:
-        if feed.end is not None:
-            lag = max(feed.end - reading.offsets[feed.source.topic], 0)
-            yield "consumer_lag", {"topic": feed.source.topic}, lag
-    for alert, status in reading.alerts.items():
+        yield "rejected_total", {"reason": reason}, rejected[reason]
+    for alert, status in monitor.alerts().items():
         named = {"alert": alert}
         if status.is_firing is not None:
             yield "alert_firing", named, status.is_firing
             yield "alerts_total", named | {"scope": "stream"}, status.times_fired
         yield "alerts_total", named | {"scope": "key"}, status.times_fired_for_keys
         yield "keys_firing", named, len(status.keys)
-        for name in filter(None, status.keys[: reading.most_keys]):
+        for name in filter(None, status.keys[:most_keys]):
             yield "key_alert_firing", named | {"key": name}, 1
-    yield from _model_samples(reading)
-    for tally in reading.tallies:
+    yield from _model_samples(counts, task.shard)
+    for tally in monitor.tallies():
         yield "confidence_level", {"level": str(tally.confidence_level)}, tally.confidence_level
         yield from _tally_samples("", {}, tally)
-    for key, tallies in reading.key_tallies.items():
+    for key, tallies in monitor.key_tallies(most_keys).items():
         for tally in tallies if key else ():  # Prometheus takes an empty label for none
             yield from _tally_samples("key_", {"key": str(key)}, tally)
 
 
-def _model_samples(reading: Reading) -> Iterator[Sample]:
-    counts = reading.counts
+def _model_samples(counts: Counts, shard: Shard) -> Iterator[Sample]:
     values: dict[str, Mapping[str, float]] = {
         "model_served_total": counts.served,
         "model_missing_total": counts.missing,
-        "model_failures_total": reading.model_failures,
+        "model_failures_total": shard.host.failures,
     }
     yield "champion_changes_total", {}, counts.champion_changes
-    if found := reading.model_set:
+    if found := shard.monitor.model_set():
         values |= {
             "model_member": {model: model in found.members for model in found.pvalues},
             "model_champion": {model: model == found.champion for model in found.pvalues},

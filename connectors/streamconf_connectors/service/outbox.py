@@ -8,18 +8,11 @@ from typing import TypeAlias
 import msgspec
 import numpy as np
 
-from streamconf.monitor.records import (
-    Alert,
-    Evidence,
-    IntervalRecord,
-    ModelSet,
-    Output,
-    Rejection,
-)
+from streamconf.monitor import Alert, IntervalRecord, ModelSet, Output, Rejection, ShardReport
+from streamconf_connectors.service.consumer import MERGED_BUFFERS, Delivery
 from streamconf_connectors.service.control import Control
 from streamconf_connectors.service.decode import MAX_RECORD_BYTES, Unreadable
-from streamconf_connectors.service.engine import Inputs
-from streamconf_connectors.service.inbox import MERGED_FEEDS, Delivery, Portion
+from streamconf_connectors.service.shard import Inputs
 
 MAX_MESSAGE_KEY_BYTES = 4_096
 Outbox: TypeAlias = dict[tuple[str, int | None], list[tuple[bytes | None, bytes]]]
@@ -50,20 +43,22 @@ def readable_inputs(delivery: Delivery) -> tuple[Inputs, Counter[str]]:
         if Unreadable in map(type, records):
             is_record = np.array([type(each) is not Unreadable for each in records])
             reasons.update(each.reason for each in compress(records, ~is_record))
-            if number < MERGED_FEEDS:
+            if number < MERGED_BUFFERS:
                 order = np.delete(order, np.flatnonzero(order == number)[~is_record])
             records = list(compress(records, is_record))
         kinds.append(records)
     return Inputs(order.tobytes(), *kinds), reasons
 
 
-def rejected_records(
-    delivery: Delivery, outputs: list[Output], has_unreadable: bool
-) -> list[Rejected]:
-    rejections = {id(each.record): each for each in outputs if type(each) is Rejection}
-    if not (rejections or has_unreadable):
-        return []
-    return [each for portion in delivery.portions for each in _rejected(portion, rejections)]
+def rejected_records(delivery: Delivery, rejections: list[Rejection]) -> Iterator[Rejected]:
+    causes = {id(each.record): each for each in rejections}
+    for source, messages, records in delivery.portions:
+        for offset, _, key, value, record in zip(*messages, records, strict=True):
+            if cause := record if type(record) is Unreadable else causes.get(id(record)):
+                original = (value or b"")[:MAX_RECORD_BYTES]
+                is_cut = len(original) < len(value or b"")
+                facts = cause.reason, cause.detail, *source, offset, original, is_cut
+                yield _fitting(key), RejectedRecord(*facts)
 
 
 def address(
@@ -84,8 +79,8 @@ def address(
         for each in outputs:
             if type(each) is Alert:
                 outbox["alerts", None].append((_encode([each.alert, each.key]), _encode(each)))
-            elif type(each) is Evidence:
-                outbox["control", 0].append((None, _encode(Control(evidence=each))))
+            elif type(each) is ShardReport:
+                outbox["control", 0].append((None, _encode(Control(report=each))))
             elif type(each) is ModelSet:
                 _address_model_set(outbox, each, partitions)
     return outbox
@@ -97,19 +92,6 @@ def _address_model_set(outbox: Outbox, model_set: ModelSet, partitions: int) -> 
         choice = msgspec.structs.replace(model_set, pvalues={}, mean_losses={})
         for follower in range(1, partitions):
             outbox["control", follower].append((None, _encode(Control(model_set=choice))))
-
-
-def _rejected(portion: Portion, rejections: dict[int, Rejection]) -> Iterator[Rejected]:
-    offsets, _, keys, values = portion.messages
-    for offset, key, value, record in zip(offsets, keys, values, portion.records, strict=True):
-        cause = record if type(record) is Unreadable else rejections.get(id(record))
-        if cause:
-            original = (value or b"")[:MAX_RECORD_BYTES]
-            is_cut = len(original) < len(value or b"")
-            rejected = RejectedRecord(
-                cause.reason, cause.detail, *portion.source, offset, original, is_cut
-            )
-            yield _fitting(key), rejected
 
 
 def _fitting(key: bytes | None) -> bytes | None:

@@ -8,8 +8,7 @@ import numpy as np
 
 from streamconf import snapshots
 from streamconf.errors import InputError, SettingsError
-from streamconf.monitor.records import Prediction
-from streamconf.monitor.settings import require_model_name
+from streamconf.monitor import Prediction, require_model_name
 from streamconf_connectors.hosting import load_model
 from streamconf_connectors.kafka.client import Partition, connect
 from streamconf_connectors.service.config import Config
@@ -20,17 +19,17 @@ MAX_HISTORY = 500_000
 _PIECE_BYTES = 2**17
 
 
-def publish_model(config: Config, name: str, file: bytes, history: list[Prediction]) -> None:
+def publish_model(config: Config, name: str, file: bytes, warm_start: list[Prediction]) -> None:
     """Add a challenger. Publishing the same name and file again changes nothing."""
     require_model_name(name)
     if name in config.service.models:
         raise SettingsError(f"the workers host a model {name!r} from a file: choose another name")
     load_model(file)
-    _publish(config, Publication(_digest(name.encode() + b"\0" + file), name, history), file)
+    _publish(config, Publication(_digest(name.encode() + b"\0" + file), name, warm_start), file)
 
 
-def publish_history(config: Config, history: list[Prediction]) -> None:
-    _publish(config, Publication(_digest(msgspec.json.encode(history)), None, history), b"")
+def publish_history(config: Config, warm_start: list[Prediction]) -> None:
+    _publish(config, Publication(_digest(msgspec.json.encode(warm_start)), None, warm_start), b"")
 
 
 def withdraw_model(config: Config, name: str) -> None:
@@ -39,7 +38,7 @@ def withdraw_model(config: Config, name: str) -> None:
 
 
 def _publish(config: Config, publication: Publication, file: bytes) -> None:
-    if len(publication.history) > MAX_HISTORY:
+    if len(publication.warm_start) > MAX_HISTORY:
         raise InputError(f"a calibration can have at most {MAX_HISTORY:,} rows")
     whole = snapshots.pack("Publication", publication, {"file": np.frombuffer(file, np.uint8)})
     starts = range(0, len(whole), _PIECE_BYTES)

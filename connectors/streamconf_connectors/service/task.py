@@ -1,119 +1,111 @@
-"""One partition's `Monitor`, and the transaction that moves it forward."""
+"""One partition's `Shard`, and the transaction that moves it forward."""
 
 import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Self, TypeVar
 
 import msgspec
 
 from streamconf.errors import SettingsError, SnapshotError
-from streamconf.monitor.records import Rejection
+from streamconf.monitor import Rejection
 from streamconf_connectors.kafka.client import BrokerError, Cluster, Edge, Partition, Topic
+from streamconf_connectors.service.changelog import Changelog, Progress
 from streamconf_connectors.service.config import Config
-from streamconf_connectors.service.engine import BAD_CONTROL, Engine
-from streamconf_connectors.service.inbox import Delivery
+from streamconf_connectors.service.consumer import Delivery
 from streamconf_connectors.service.outbox import (
-    Outbox,
-    RejectedRecord,
+    Rejected,
     address,
     readable_inputs,
     rejected_records,
 )
-from streamconf_connectors.service.readings import Reading, read_task
-from streamconf_connectors.service.state_log import Entry, Progress, StateLog
+from streamconf_connectors.service.shard import BAD_CONTROL, Shard
 from streamconf_connectors.service.topics import how_to_start_anew
 
 log = logging.getLogger(__name__)
 SOURCE_ROLES = ("predictions", "labels", "control")
 
+Figure = TypeVar("Figure")
+
 
 class Task:
-    """After any error a task is spent: its `Monitor` may be ahead of what was committed."""
+    """After any error a task is spent: its `Shard` may be ahead of what was committed."""
 
-    _progress: Progress
-    _engine: Engine
+    progress: Progress
+    shard: Shard
+    offsets: dict[Partition, int]  # as committed
 
     def __init__(
         self, cluster: Cluster, config: Config, topics: Mapping[str, Topic], partition: int
     ) -> None:
         self._cluster, self._topics = cluster, topics
         self._settings, self.partition = config.service, partition
-        partitions = topics["predictions"].partitions
-        self._monitor_settings = msgspec.structs.replace(
-            config.monitor, partition=partition, partitions=partitions
-        )
-        self._model_files = config.model_files
         self.sources = [self._partition_of(role) for role in SOURCE_ROLES]
-        self._log = StateLog(cluster, self._partition_of("state"))
-        self._lock = threading.Lock()
-        self._reading: Reading | None = None
+        self.changelog = Changelog(cluster, self._partition_of("state"))
+        self._lock, self._is_committed = threading.Lock(), True
+        self._figures: list[Any] = []
         self._mentioned: set[str] = set()
-        self._is_committed = False
         started = time.monotonic()
         log.info("restoring a partition", extra={"partition": partition})
         # First, so that no earlier owner can commit after its state has been read.
         self._writer = cluster.writer(f"{self._settings.group_id}-{partition}")
         try:
-            self._restore()
+            self._restore(config)
         except BaseException:
             self.close()
             raise
         seconds = round(time.monotonic() - started, 2)
         log.info("took a partition", extra={"partition": partition, "seconds": seconds})
 
-    @property
-    def offsets(self) -> dict[Partition, int]:
-        return {source: self._progress.offsets[source.topic] for source in self.sources}
-
     def step(self, delivery: Delivery) -> None:
         with self._lock:
             self._is_committed = False
             inputs, unreadable = readable_inputs(delivery)
-            outputs = self._engine.apply(inputs)
-            if inputs.control:
-                unreadable.update(
-                    each.reason
-                    for each in outputs
-                    if type(each) is Rejection and each.reason == BAD_CONTROL
-                )
-            self._progress = msgspec.structs.replace(
-                self._progress,
+            outputs, issued = self.shard.apply(inputs)
+            rejections = [each for each in outputs if type(each) is Rejection]
+            unreadable.update(each.reason for each in rejections if each.reason == BAD_CONTROL)
+            rejected = [*rejected_records(delivery, rejections)] if rejections or unreadable else []
+            self.progress = Progress(
+                self.progress.group,
                 offsets={source.topic: offset for source, offset in delivery.offsets.items()},
-                commits=self._progress.commits + 1,
-                unreadable=dict(Counter(self._progress.unreadable) + unreadable),
+                commits=self.progress.commits + 1,
+                unreadable=dict(Counter(self.progress.unreadable) + unreadable),
             )
-            rejected = rejected_records(delivery, outputs, bool(unreadable))
-            outbox = address(delivery, outputs, rejected, self._monitor_settings.partitions)
-            self._commit(outbox, Entry(self._progress, inputs))
-            self._mention_rejections(record for _, record in rejected)
-            is_due = self._log.is_checkpoint_due(self._settings.snapshot_after_bytes)
-            if is_due and not self._log.start_draft(self._progress, self._engine):
-                self._commit({}, None)
+            outbox = address(delivery, outputs, rejected, self.shard.monitor.settings.partitions)
+            self._writer.begin()
+            for (role, number), messages in outbox.items():
+                self._writer.send(self._partition_of(role, number), messages)
+            replaced = self.changelog.write_entry(self._writer, self.progress, inputs, issued)
+            self._commit(delivery.offsets, replaced)
+            self._mention_rejections(rejected)
+            is_due = self.changelog.is_snapshot_due(self._settings.snapshot_after_bytes)
+            if is_due and not self.changelog.start_incremental_snapshot(self.progress, self.shard):
+                self._commit_snapshot()
 
     def finish(self) -> None:
-        """Leave a checkpoint, so that the next start is quick and runs no record again."""
+        """Leave a snapshot, so that the next start is quick and runs no record again."""
         with self._lock:
-            if self._log.has_entries:
-                self._commit({}, None)
+            if self.changelog.has_entries:
+                self._commit_snapshot()
 
-    def reading(self, most_keys: int) -> Reading | None:
-        """The committed figures: the latest ones, unless a commit is taking long."""
+    def read_committed(self, read: Callable[[Self], Iterable[Figure]]) -> list[Figure]:
+        """What `read` finds in the committed state; or found last, if a commit is taking long."""
         if self._lock.acquire(timeout=0.5):
             try:
                 if self._is_committed:
-                    self._reading = read_task(self._engine, self._progress, self._log, most_keys)
+                    self._figures = list(read(self))
             finally:
                 self._lock.release()
-        return self._reading
+        return self._figures
 
     def close(self) -> None:
         self._writer.close()
 
-    def _mention_rejections(self, rejected: Iterable[RejectedRecord]) -> None:
+    def _mention_rejections(self, rejected: list[Rejected]) -> None:
         """Once for each reason: a wrong field name must not fail in silence, nor flood the log."""
-        for found in rejected:
+        for _, found in rejected:
             if found.reason not in self._mentioned:
                 self._mentioned.add(found.reason)
                 facts = {"reason": found.reason, "detail": found.detail, "topic": found.topic}
@@ -121,58 +113,52 @@ class Task:
                     f"rejecting records: see {self._settings.topic('rejected')}", extra=facts
                 )
 
-    def _commit(self, outbox: Outbox, entry: Entry | None) -> None:
-        """Outputs, state and offsets become visible together or not at all."""
+    def _commit_snapshot(self) -> None:
         self._writer.begin()
-        for (role, number), messages in outbox.items():
-            self._writer.send(self._partition_of(role, number), messages)
-        if entry:
-            replaced = self._log.write_entry(self._writer, entry)
-        else:
-            replaced = self._log.write_checkpoint(self._writer, self._progress, self._engine)
-        self._writer.commit(self._settings.group_id, self.offsets)
-        self._is_committed = True
+        replaced = self.changelog.write_snapshot(self._writer, self.progress, self.shard)
+        self._commit(self.offsets, replaced)
+
+    def _commit(self, offsets: dict[Partition, int], replaced: int | None) -> None:
+        """Outputs, state and offsets become visible together or not at all."""
+        self._writer.commit(self._settings.group_id, offsets)
+        self.offsets, self._is_committed = offsets, True
         if replaced:
             try:
-                self._cluster.delete_before(self._log.partition, replaced)
+                self._cluster.delete_before(self.changelog.partition, replaced)
             except BrokerError as error:
                 log.warning("old state stays until the next snapshot", extra={"error": str(error)})
 
-    def _restore(self) -> None:
-        settings, group = self._settings, self._settings.group_id
+    def _restore(self, config: Config) -> None:
+        settings, group, state = self._settings, self._settings.group_id, self.changelog.partition
+        place = {"partition": self.partition, "partitions": self._topics["predictions"].partitions}
+        wanted = msgspec.structs.replace(config.monitor, **place)
         try:
-            restored = self._log.restore()
+            restored = self.changelog.restore(self._partition_of("intervals"))
             if not restored and self._cluster.has_committed(group, self.sources[0]):
                 raise SnapshotError(f"it is empty, though the group {group} has read records")
         except SnapshotError as error:
             raise SnapshotError(
-                f"the state in {self._log.partition} cannot be used: {error}. "
+                f"the state in {state} cannot be used: {error}. "
                 f"If that cannot be put right, it is lost. {how_to_start_anew(settings)}"
             ) from None
         if restored:
-            self._progress, self._engine = restored
+            self.progress, self.shard = restored
         else:
             starts = self._cluster.offsets(self.sources, Edge.START)
-            self._progress = Progress(group, {each.topic: start for each, start in starts.items()})
-            self._engine = Engine.new(self._monitor_settings)
-        # Later entries will be run again under the settings of the last checkpoint.
-        if self._adopt_settings() or not restored:
-            self._commit({}, None)
-        self._is_committed = True
-
-    def _adopt_settings(self) -> bool:
-        """Returns whether they differ from those of the state."""
-        monitor, settings = self._engine.monitor, self._settings
-        is_changed = monitor.settings != self._monitor_settings
+            self.progress = Progress(group, {each.topic: start for each, start in starts.items()})
+            self.shard = Shard.new(wanted)
+        monitor = self.shard.monitor
+        is_changed = not restored or monitor.is_migrated or monitor.settings != wanted
         try:
-            _require_same_source(self._progress, settings.group_id, self.sources)
-            monitor.adopt(self._monitor_settings)
+            _require_same_source(self.progress, group, self.sources)
+            monitor.adopt(wanted)
         except SettingsError as error:
-            raise SettingsError(
-                f"{error} (in {self._log.partition}). Set it back. {how_to_start_anew(settings)}"
-            ) from None
-        is_changed |= self._engine.host_files(self._model_files)
-        return is_changed
+            advice = f"Set it back. {how_to_start_anew(settings)}"
+            raise SettingsError(f"{error} (in {state}). {advice}") from None
+        self.offsets = {source: self.progress.offsets[source.topic] for source in self.sources}
+        # Later entries will be run again under the settings and models of the last snapshot.
+        if self.shard.host_files(config.model_files) or is_changed:
+            self._commit_snapshot()
 
     def _partition_of(self, role: str, number: int | None = None) -> Partition:
         own = self.partition % self._topics[role].partitions

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from streamconf.errors import SettingsError
 from streamconf_connectors.kafka.client import BrokerError, Cluster, Topic
-from streamconf_connectors.service.settings import TOPIC_ROLES, ServiceSettings
+from streamconf_connectors.service.config import TOPIC_ROLES, ServiceSettings
 
 _INPUTS = ("predictions", "labels")
 _CREATION_SECONDS = 15

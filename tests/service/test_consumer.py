@@ -4,32 +4,34 @@ import numpy as np
 import pytest
 
 from streamconf_connectors.kafka.client import Messages, Partition
+from streamconf_connectors.service.config import FieldSettings
+from streamconf_connectors.service.consumer import PartitionBuffer, merge
 from streamconf_connectors.service.fields import parsers
-from streamconf_connectors.service.inbox import Feed, merge
 from streamconf_connectors.service.outbox import readable_inputs
-from streamconf_connectors.service.settings import FieldSettings
 
 
 def merged_ids(topics, seed):
     """Ids in the order merged, when the backlog is fetched in pieces of any size."""
     rng, ids = np.random.default_rng(seed), []
     by_role = parsers(FieldSettings())
-    feeds = [Feed(Partition(role, 0), by_role[role], 0) for role in ("predictions", "labels")]
-    for feed, times in zip(feeds, topics, strict=True):
-        feed.end = len(times)
-    while any(feed.next_offset < feed.end for feed in feeds):
+    buffers = [
+        PartitionBuffer(Partition(role, 0), by_role[role], 0) for role in ("predictions", "labels")
+    ]
+    for buffer, times in zip(buffers, topics, strict=True):
+        buffer.end = len(times)
+    while any(buffer.next_offset < buffer.end for buffer in buffers):
         number = rng.integers(2)
-        feed = feeds[number]
-        offsets = range(feed.position, min(feed.position + rng.integers(1, 30), feed.end))
+        buffer = buffers[number]
+        offsets = range(buffer.position, min(buffer.position + rng.integers(1, 30), buffer.end))
         records = [
             {"id": f"{number}-{n}", "time": topics[number][n], "prediction": 0, "actual": 0}
             for n in offsets
         ]
         if records:
             values = [json.dumps(record).encode() for record in records]
-            feed.add(Messages(offsets, offsets, [None] * len(values), values))
-            feed.position = offsets.stop
-        ids += [record.id for record in readable_inputs(merge(feeds))[0].in_order()]
+            buffer.add(Messages(offsets, offsets, [None] * len(values), values))
+            buffer.position = offsets.stop
+        ids += [record.id for record in readable_inputs(merge(buffers))[0].in_order()]
     return ids
 
 

@@ -1,18 +1,25 @@
-"""Messages that have been fetched for one task, and their merging by time."""
+"""Fetching for all of a worker's tasks with one consumer, and merging each one's inputs by time."""
 
+import logging
+import time
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from streamconf.errors import StreamconfError
 from streamconf.times import NO_TIME
-from streamconf_connectors.kafka.client import Messages, Partition
+from streamconf_connectors.kafka.client import Cluster, Edge, Messages, Partition, Reader
+from streamconf_connectors.service.config import ServiceSettings
 from streamconf_connectors.service.decode import Unreadable, decode
 from streamconf_connectors.service.fields import Parser
+from streamconf_connectors.service.topics import how_to_start_anew
 
+log = logging.getLogger(__name__)
+_ENDS_SECONDS = 0.5
 FULL_RECORDS, FULL_BYTES = 20_000, 16 * 2**20
-MERGED_FEEDS = 2
+MERGED_BUFFERS = 2
 _NEIGHBOURS = 4  # on each side, which outvote a record whose time is absurd
 _NO_LIMIT = np.iinfo(np.int64).max
 
@@ -20,7 +27,7 @@ Times = NDArray[np.int64]
 
 
 class Portion(NamedTuple):
-    """Consecutive messages of one feed, and what each was read as."""
+    """Consecutive messages of one buffer, and what each was read as."""
 
     source: Partition
     messages: Messages
@@ -35,8 +42,8 @@ class Delivery(NamedTuple):
     offsets: dict[Partition, int]
 
 
-class Feed:
-    """One input partition."""
+class PartitionBuffer:
+    """The messages of one input partition that have been fetched, and not yet taken."""
 
     def __init__(self, source: Partition, parse: Parser, position: int) -> None:
         self.source, self._parse = source, parse
@@ -98,27 +105,93 @@ class Feed:
         return portion
 
 
-def merge(feeds: list[Feed], most: int | None = None) -> Delivery:
+class Consumer:
+    def __init__(self, cluster: Cluster, settings: ServiceSettings) -> None:
+        self._cluster, self._settings = cluster, settings
+        self._reader: Reader | None = None
+        self._buffers: list[PartitionBuffer] = []
+        self._paused: set[Partition] = set()
+        self._ends_due = 0.0
+
+    def fetch(self, buffers: list[PartitionBuffer], seconds: float) -> None:
+        """Add what has arrived to these buffers, waiting at most about `seconds` for it."""
+        if buffers != self._buffers:
+            self.close()
+            self._buffers = buffers
+        if all(buffer.is_full for buffer in buffers):
+            time.sleep(min(seconds, 0.002) if buffers else seconds)
+            return
+        reader = self._reader = self._reader or self._open()
+        full = {buffer.source for buffer in buffers if buffer.is_full}
+        for source in full ^ self._paused:
+            reader.set_paused(source, source in full)
+        self._paused = full
+        fetched = reader.poll(seconds)
+        for buffer in buffers:
+            if messages := fetched.get(buffer.source):
+                buffer.add(messages)
+                buffer.position = messages.offsets[-1] + 1
+            elif not buffer.is_fetched:
+                # Transaction markers and aborted records move the position and bring nothing.
+                buffer.position = max(buffer.position, reader.position(buffer.source))
+        if time.monotonic() >= self._ends_due:
+            ends = self._cluster.offsets({buffer.source for buffer in buffers}, Edge.STABLE_END)
+            for buffer in buffers:
+                buffer.end = ends[buffer.source]
+            self._ends_due = time.monotonic() + _ENDS_SECONDS
+
+    def close(self) -> None:
+        if self._reader:
+            self._reader.close()
+        self._reader, self._paused, self._ends_due = None, set(), 0.0
+
+    def _open(self) -> Reader:
+        sources = [buffer.source for buffer in self._buffers]
+        starts, ends = (self._cluster.offsets(sources, edge) for edge in (Edge.START, Edge.END))
+        for buffer in self._buffers:
+            start, end = starts[buffer.source], ends[buffer.source]
+            if not start <= buffer.position <= end:
+                self._cross_gap(buffer, start, end)
+        return self._cluster.reader({buffer.source: buffer.position for buffer in self._buffers})
+
+    def _cross_gap(self, buffer: PartitionBuffer, start: int, end: int) -> None:
+        cause = (
+            f"offsets {buffer.position} to {start - 1} of {buffer.source} were deleted before they "
+            "were read, most likely by retention"
+            if buffer.position < start
+            else f"{buffer.source} ends at offset {end}, but {buffer.position} was reached: "
+            "it was cut back or made anew"
+        )
+        if not self._settings.accept_gaps:
+            raise StreamconfError(
+                f"{cause}. To go on from the earliest record that is left, start once with "
+                f"--accept-gaps. {how_to_start_anew(self._settings)}"
+            )
+        log.warning("going on after a gap", extra={"cause": cause})
+        buffer.position = start
+
+
+def merge(buffers: list[PartitionBuffer], most: int | None = None) -> Delivery:
     """Take the predictions and labels that are known to come before anything unfetched.
 
-    Predictions go first at equal times. Any further feeds are taken whole, and before
+    Predictions go first at equal times. Any further buffers are taken whole, and before
     those, so that a calibration published ahead of the start serves the first prediction.
     """
-    schedules = [feed.schedule(most) for feed in feeds[:MERGED_FEEDS]]
+    schedules = [buffer.schedule(most) for buffer in buffers[:MERGED_BUFFERS]]
     horizon, slowest = min((limit, index) for index, (_, limit) in enumerate(schedules))
-    if not all(feed.is_fetched for feed in feeds[MERGED_FEEDS:]):
+    if not all(buffer.is_fetched for buffer in buffers[MERGED_BUFFERS:]):
         horizon = NO_TIME - 1
     taken = [
         due[: np.searchsorted(due, horizon, "right" if index <= slowest else "left")]
         for index, (due, _) in enumerate(schedules)
     ]
     counts = [len(due) for due in taken]
-    origins = np.repeat(np.arange(MERGED_FEEDS, dtype=np.uint8), counts)
-    counts += [feed.waiting for feed in feeds[MERGED_FEEDS:]]
+    origins = np.repeat(np.arange(MERGED_BUFFERS, dtype=np.uint8), counts)
+    counts += [buffer.waiting for buffer in buffers[MERGED_BUFFERS:]]
     return Delivery(
-        portions=[feed.take(count) for feed, count in zip(feeds, counts, strict=True)],
+        portions=[buffer.take(count) for buffer, count in zip(buffers, counts, strict=True)],
         order=origins[np.argsort(np.concatenate(taken), kind="stable")],
-        offsets={feed.source: feed.next_offset for feed in feeds},
+        offsets={buffer.source: buffer.next_offset for buffer in buffers},
     )
 
 

@@ -1,0 +1,133 @@
+"""Journals of format version 1, which do not say what was served.
+
+The intervals topic does. It was written in the same transactions, just before each entry.
+"""
+
+import logging
+import math
+from collections.abc import Generator
+from datetime import datetime
+from typing import TypeAlias
+
+import msgspec
+import numpy as np
+
+from streamconf.monitor import Basis, Prediction
+from streamconf.times import epoch_millis
+from streamconf_connectors.kafka.client import (
+    TRANSACTION_MILLIS,
+    Cluster,
+    Partition,
+    RefusedError,
+    read_to_end,
+)
+from streamconf_connectors.service.shard import Inputs, Issued, Shard
+
+log = logging.getLogger(__name__)
+_USUAL_MILLIS = 10_000  # the most that usually lies between the timestamps of one transaction
+
+_Identity: TypeAlias = tuple[str, object]
+"""A prediction's id and time. An id alone can be used again once it is forgotten."""
+
+
+class _Band(msgspec.Struct):
+    lower: float | None
+    upper: float | None
+    basis: str
+
+
+class _Interval(_Band):
+    id: str | int
+    time: datetime
+    model: str
+    bands: list[_Band] = []
+
+
+_decode = msgspec.json.Decoder(_Interval).decode
+
+
+class IntervalRecovery:
+    """Reads the intervals topic alongside the journal, from the time of its first entry."""
+
+    def __init__(self, cluster: Cluster, partition: Partition) -> None:
+        self._cluster, self._partition = cluster, partition
+        self._messages: Generator[tuple[int, bytes], None, None] | None = None
+        self._unclaimed: dict[_Identity, tuple[int, bytes]] = {}  # with timestamps, oldest first
+        self._read_to = self._entries = self._computed = 0
+
+    def replay(self, shard: Shard, inputs: Inputs, timestamp: int, had_bad_control: bool) -> None:
+        records = enumerate(inputs.in_order())
+        rows = {row: (str(each.id), each.time) for row, each in records if type(each) is Prediction}
+        found = self._find(set(rows.values()), timestamp)
+        intervals = {row: _decode(found[name]) for row, name in rows.items() if name in found}
+        issued = _as_issued(intervals, len(shard.monitor.settings.levels))
+        self._computed += shard.replay(inputs, issued, had_bad_control)
+        self._entries += 1
+
+    def close(self) -> None:
+        if self._messages:
+            self._messages.close()
+        facts = {"topic": self._partition.topic, "entries": self._entries}
+        if self._computed:
+            message = "served intervals are gone from their topic, and were computed anew"
+            log.warning(message, extra=facts | {"intervals": self._computed})
+        elif self._entries:
+            log.info("read what a version 1 journal served", extra=facts)
+
+    def _find(self, wanted: set[_Identity], timestamp: int) -> dict[_Identity, bytes]:
+        if not wanted or self._messages:
+            return self._read_on(wanted, timestamp)
+        for margin in (_USUAL_MILLIS, TRANSACTION_MILLIS):
+            if self._messages:
+                self._messages.close()
+            self._messages, self._read_to = self._read_from(timestamp - margin), 0
+            if len(found := self._read_on(wanted, timestamp)) == len(wanted):
+                break
+        return found
+
+    def _read_on(self, wanted: set[_Identity], timestamp: int) -> dict[_Identity, bytes]:
+        unclaimed, oldest = self._unclaimed, timestamp - _USUAL_MILLIS
+        found = {name: unclaimed.pop(name)[1] for name in wanted if name in unclaimed}
+        # A rejected prediction has no interval, so the search ends with the transaction.
+        while len(found) < len(wanted) and self._read_to <= timestamp + _USUAL_MILLIS:
+            if not self._messages or not (message := next(self._messages, None)):
+                break
+            self._read_to, value = message
+            try:
+                interval = _decode(value)
+            except msgspec.DecodeError:
+                continue  # another producer's
+            name = str(interval.id), epoch_millis(interval.time)
+            if name in wanted:
+                found[name] = value
+            elif self._read_to >= oldest:
+                unclaimed[name] = message
+        # Other tasks may write to the same partition, and their intervals are never claimed.
+        if unclaimed and next(iter(unclaimed.values()))[0] < timestamp - TRANSACTION_MILLIS:
+            self._unclaimed = {name: each for name, each in unclaimed.items() if each[0] >= oldest}
+        return found
+
+    def _read_from(self, timestamp: int) -> Generator[tuple[int, bytes], None, None]:
+        try:
+            for start in self._cluster.offsets_at([self._partition], timestamp).values():
+                for each in read_to_end(self._cluster, self._partition, start):
+                    values = (value or b"" for value in each.values)
+                    yield from zip(each.timestamps, values, strict=True)
+        except RefusedError as error:
+            log.warning(f"cannot read {self._partition}", extra={"error": str(error)})
+
+
+def _as_issued(intervals: dict[int, _Interval], levels: int) -> Issued:
+    models = sorted({each.model for each in intervals.values()})
+    bands = [band for each in intervals.values() for band in each.bands or [each]]
+    bases, shape = Basis.names(), (len(intervals), levels)
+    lower = [-math.inf if band.lower is None else band.lower for band in bands]
+    upper = [math.inf if band.upper is None else band.upper for band in bands]
+    arrays = {
+        "row": np.array(list(intervals), int),
+        "model": np.array([models.index(each.model) for each in intervals.values()], int),
+        "lower": np.reshape(lower, shape),
+        "upper": np.reshape(upper, shape),
+        "basis": np.array([bases.index(band.basis) for band in bands], np.uint8).reshape(shape),
+    }
+    return Issued(models, arrays)
