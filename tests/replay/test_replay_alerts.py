@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 
 from streamconf import Label, Monitor, Prediction
-from streamconf.monitor.records import Alert
-from streamconf.monitor.statistics import Tally
-from streamconf_connectors.replay.episodes import AlertCount
-from streamconf_connectors.replay.verdict import judge
+from streamconf.monitor import Alert, Tally
+from streamconf_connectors.report.alerts import AlertCount
+from streamconf_connectors.report.summary import judge
 
 
 def drifting(calm_again):
@@ -36,7 +35,7 @@ def test_alerts_are_the_monitors_with_the_row_that_caused_each(replay, monkeypat
             msgspec.to_builtins(each) | {"row": row} for each in outputs if isinstance(each, Alert)
         ]
     assert {each["state"] for each in expected} == {"firing", "resolved"}
-    monkeypatch.setattr("streamconf_connectors.replay.arrivals.CHUNK_ROWS", 2_501)
+    monkeypatch.setattr("streamconf_connectors.replay.rows.CHUNK_ROWS", 2_501)
     # The first row is rejected, so a row's number differs from its place among the events.
     run = replay(as_log(rows).replace("\n", "\na,1,,\n", 1), "--key k" + " --time t" * has_time)
     assert run.alerts == [each | {"row": each["row"] + 1} for each in expected]

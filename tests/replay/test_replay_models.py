@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from streamconf import Label, Monitor, Prediction
-from streamconf.monitor.records import IntervalRecord, ModelSet
+from streamconf.monitor import IntervalRecord, ModelSet
 
 ROWS, TURN = 3_000, 1_500
 COMPARE = "--prediction q --model-window 400"
@@ -56,7 +56,7 @@ def test_intervals_and_sets_are_the_monitors(replay, monkeypatch, per_key):
                 sets.append(msgspec.json.decode(msgspec.json.encode(each)) | {"row": row})
             elif isinstance(each, IntervalRecord):
                 intervals.append((each.model, each.prediction, each.lower, each.upper))
-    monkeypatch.setattr("streamconf_connectors.replay.arrivals.CHUNK_ROWS", 2_503)
+    monkeypatch.setattr("streamconf_connectors.replay.rows.CHUNK_ROWS", 2_503)
     run = replay(as_log(rivals()), f"{COMPARE} --key k --time t" + " --per-key-models" * per_key)
     assert run.records("model_sets.jsonl") == sets
     assert intervals == [
@@ -126,7 +126,7 @@ def test_the_models_share_a_scale(replay):
         ("--prediction q --complexity r=1", "--complexity names 'r'"),
         ("--prediction p", "'p' is given twice"),
         ("--prediction " + "m" * 1_000, "must have 1 to"),
-        (" ".join(f"--prediction m{n}" for n in range(100)), "from 1 to 100 times"),
+        (" ".join(f"--prediction m{n}" for n in range(100)), "--prediction takes 1 to 100 columns"),
     ],
     ids=["pin", "complexity", "twice", "long", "many"],
 )

@@ -71,7 +71,7 @@ KEYED = "--id id --key a --key b"
     ],
 )
 def test_equals_the_monitor(replay, monkeypatch, flags, label_time):
-    monkeypatch.setattr("streamconf_connectors.replay.arrivals.CHUNK_ROWS", 250)
+    monkeypatch.setattr("streamconf_connectors.replay.rows.CHUNK_ROWS", 250)
     rows = random_rows()
     run = replay(as_csv(rows), f"{KEYED} --window 30 {flags}")
     assert_same(run, monitor_answers(rows, label_time, window=30))
@@ -83,7 +83,7 @@ def test_equals_the_monitor(replay, monkeypatch, flags, label_time):
 
 @pytest.mark.parametrize(("labelled", "lateness"), [(1, 0), (1, 500), (1, -500), (20, 3)])
 def test_labels_merge_into_a_sorted_log_across_chunks(replay, monkeypatch, labelled, lateness):
-    monkeypatch.setattr("streamconf_connectors.replay.arrivals.CHUNK_ROWS", 37)
+    monkeypatch.setattr("streamconf_connectors.replay.rows.CHUNK_ROWS", 37)
     rows = sorted(random_rows(), key=lambda row: row["t"])
     for number, row in enumerate(rows):
         row["lt"] += lateness * MINUTE

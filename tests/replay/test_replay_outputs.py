@@ -75,6 +75,24 @@ def test_a_failure_while_writing_leaves_earlier_results(replay, monkeypatch):
     assert first.column("prediction") == ["1.0"]
 
 
+def test_served_bounds_are_scored_as_given(replay):
+    log = "p,y,lo,hi\n0,1,-2,2\n0,3,-2,2\n0,5,,\n0,7,-1,\n0,9,-inf,8\n0,1,oops,2\n0,1,2,-2\n"
+    run = replay(log, "--served lo hi --confidence-level 0.5")
+    assert [(row["lower"], row["upper"], row["basis"]) for row in run.intervals] == [
+        ("-2.0", "2.0", "served"),
+        ("-2.0", "2.0", "served"),
+        ("-3.0", "3.0", "key"),
+        ("-1.0", "inf", "warming_up"),
+        ("-inf", "8.0", "warming_up"),
+    ]
+    assert [(each["row"], each["reason"]) for each in run.rejected] == [
+        (6, "bad_served"),
+        (7, "bad_served"),
+    ]
+    assert "40.0%" in run.printed
+    assert replay("p,y,lo,hi\n0,1,,\n", "--served lo hi").column("basis") == ["warming_up"]
+
+
 def test_the_input_is_never_replaced(replay):
     assert "is the input" in replay("p,y\n1,2\n", name="intervals.csv", out=".").error
     assert Path("intervals.csv").read_text() == "p,y\n1,2\n"

@@ -1,14 +1,14 @@
 """The report's charts and size."""
 
 import re
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import numpy as np
 import pytest
 
 from streamconf import Monitor
-from streamconf.monitor.records import Alert, ModelSet
-from streamconf.monitor.settings import MAX_MODEL_NAME, MAX_MODELS
+from streamconf.monitor import MAX_MODEL_NAME, MAX_MODELS, Alert, ModelSet
 from streamconf_connectors.report.alerts import TITLES
 from streamconf_connectors.report.axes import position_axis, value_axis, without_outliers
 
@@ -16,12 +16,10 @@ from streamconf_connectors.report.axes import position_axis, value_axis, without
 @pytest.fixture
 def announce(monkeypatch):
     """Have the engine give these notices, in place of its own."""
-    process_batch = Monitor.process_batch
+    run = Monitor.run
 
     def announce(notices):
-        monkeypatch.setattr(
-            Monitor, "process_batch", lambda *given: process_batch(*given)._replace(notices=notices)
-        )
+        monkeypatch.setattr(Monitor, "run", lambda *given: replace(run(*given), notices=notices))
 
     return announce
 

@@ -1,3 +1,4 @@
+import doctest
 import re
 from pathlib import Path
 from unittest.mock import Mock
@@ -10,8 +11,11 @@ from pyspark.sql import functions as sql
 
 from spark_logs import COLUMNS, MODELS, SETTINGS, collected, records_of, replayed, sales_log
 from streamconf.errors import InputError, SettingsError
-from streamconf.monitor.settings import MonitorSettings
+from streamconf.monitor import MonitorSettings, key_text
+from streamconf_connectors import spark as package
+from streamconf_connectors.log_columns import LogColumns
 from streamconf_connectors.spark import alerts, intervals, monitor, shard
+from streamconf_connectors.spark.events import event_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 
@@ -53,7 +57,7 @@ def test_each_shard_equals_a_replay_of_its_keys(spark, tmp_path):
     table = spark.read.parquet(shuffled_file(log, tmp_path / "table.parquet"))
     results = monitor(table, shards=2, **options).persist()
     shard_of = dict(results.select("key", "shard").distinct().collect())
-    shards = [shard_of[key if isinstance(key, str) else None] for key in log["région"]]
+    shards = [shard_of[key_text(key) if isinstance(key, str) else None] for key in log["région"]]
     for number in (0, 1):
         expected = replayed(log[np.equal(shards, number)], tmp_path / str(number), **options)
         found = intervals(results).where(sql.col("shard") == number)
@@ -113,18 +117,18 @@ def test_a_long_micro_batch_and_a_state_too_large(monkeypatch):
     count = 2 * shard.CHUNK_EVENTS + 1
     numbers = np.arange(count)
     events = pd.DataFrame({"id": numbers.astype(str), "time": -numbers, "prediction_0": numbers})
-    events = events.assign(key=None, is_label=False, actual=np.nan, rank_text="")
-    events = events.assign(rank=0, fingerprint=0, fault=0, shard=0)
-    job = Mock(settings=MonitorSettings(), predictions=["p"], uncertainty_columns={})
-    job.prediction_columns, state = {"prediction_0": "p"}, Mock(exists=False)
-    results = pd.concat(shard.run_micro_batch(job, (0,), [events[:5], events[5:]], state))
+    events = events.assign(key="[]", is_label=False, actual=np.nan, rank_text="")
+    events = events.assign(rank=0, fingerprint=0, shard=0)
+    runner = shard.ShardRunner(LogColumns(prediction=["p"], actual="y"), MonitorSettings(), 1)
+    state = Mock(exists=False)
+    results = pd.concat(runner.run_micro_batch((0,), [events[:5], events[5:]], state))
     answers = results[results["kind"] == "interval"]
     assert answers["prediction"].tolist() == numbers[::-1].tolist()
     assert answers["sequence"].tolist() == numbers.tolist()
 
     monkeypatch.setattr(shard, "MAX_SNAPSHOT_BYTES", 100)
     with pytest.raises(SettingsError, match="more shards"):
-        list(shard.run_micro_batch(job, (0,), [events[:5]], state))
+        list(runner.run_micro_batch((0,), [events[:5]], state))
     state.update.assert_called_once()
 
 
@@ -159,10 +163,11 @@ PLAIN = {"id": "id", "time": "t", "prediction": "p", "actual": "y"}
         ({"time": "text"}, InputError, "must hold timestamps"),
         ({"id": "p"}, InputError, "must hold text or integers"),
         ({"key": "list"}, InputError, "must hold plain values"),
-        ({"prediction": []}, SettingsError, "number of prediction columns"),
-        ({"prediction": ["p", "p"]}, SettingsError, "'p' twice"),
-        ({"pin": "q"}, SettingsError, "'q', which is none of 'p'"),
+        ({"prediction": []}, SettingsError, "prediction takes 1 to 100 columns"),
+        ({"prediction": ["p", "p"]}, SettingsError, "'p' is given twice"),
+        ({"pin": "q"}, SettingsError, "'q', which is no prediction: 'p'"),
         ({"quantiles": "p"}, SettingsError, "two columns"),
+        ({"served": "p"}, SettingsError, "served takes two columns"),
         ({"delay": "1h", "label_time": "t"}, SettingsError, "not both"),
         ({"delay": "91d"}, SettingsError, "longer than max_wait"),
         ({"shards": 2}, SettingsError, "needs a key"),
@@ -188,6 +193,29 @@ def test_frames_that_do_not_fit_are_refused(spark, table, tmp_path):
         monitor(table, table.drop("text"), **PLAIN, key="text", shards=2)
     with pytest.raises(InputError, match="not the results"):
         alerts(table)
+
+
+def test_every_exported_name_has_an_example_that_runs(spark):
+    names = vars(package) | {"spark": spark, "sql": sql}
+    for name in sorted(package.__all__, key=lambda name: name != "monitor"):
+        example = doctest.DocTestParser().get_doctest(names[name].__doc__, names, name, None, None)
+        outcome = doctest.DocTestRunner().run(example, clear_globs=False)
+        assert outcome.attempted
+        assert not outcome.failed
+        names = example.globs
+
+
+def test_keys_stay_in_the_shards_that_checkpoints_have_them_in(spark):
+    table = spark.sql(r"""FROM VALUES (1, 'a|b', 'c'), (2, 'a\\', NULL), (3, NULL, 'c'),
+        (4, 'a', 'b') AS log (id, a, b) SELECT *, 0 t, 1.5 p, 2 y""")
+    for key, texts in (
+        ("a", ["a|b", "a\\", None, "a"]),
+        (["a", "b"], [r"a\|b|c", r"a\\|", "|c", "a|b"]),
+    ):
+        hashes = (sql.pmod(sql.xxhash64(sql.lit(text).cast("string")), 997) for text in texts)
+        events = event_rows(table, table, LogColumns(**PLAIN | {"key": list(key)}), "id", 997)
+        found = events.where("is_label").orderBy("id").select("shard").collect()
+        assert [each.shard for each in found] == list(table.select(*hashes).first())
 
 
 def test_the_doc_prints_what_it_says(spark, tmp_path, capsys):

@@ -8,8 +8,7 @@ from typing import Annotated, Any, TypeAlias
 import msgspec
 import typer
 
-from streamconf.intervals.settings import METHODS, SIDES
-from streamconf.monitor.settings import LOSSES, MonitorSettings
+from streamconf.monitor import LOSSES, METHODS, SIDES, MonitorSettings
 from streamconf.settings import PAIRED_SETTINGS, read_pairs
 
 Command: TypeAlias = Callable[..., None]
@@ -53,14 +52,23 @@ def with_flags(group: type[msgspec.Struct], flags: Flags) -> Callable[[Command],
                 given[name] = read_pairs(name, given[name])
             command(settings=(settings or {}) | given, **arguments)
 
-        own = inspect.signature(command).parameters.values()
-        parameters = [each for each in own if each.name != "settings"]
-        parameters += [_parameter(name, *flag, defaults.get(name)) for name, flag in flags.items()]
-        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        run.__annotations__ = {each.name: each.annotation for each in parameters}
-        return run
+        added = [_parameter(name, *flag, defaults.get(name)) for name, flag in flags.items()]
+        return with_parameters(run, [*parameters_but(command, "settings"), *added])
 
     return decorate
+
+
+def parameters_but(command: Command, *names: str) -> list[inspect.Parameter]:
+    return [
+        each for name, each in inspect.signature(command).parameters.items() if name not in names
+    ]
+
+
+def with_parameters(command: Command, parameters: list[inspect.Parameter]) -> Command:
+    """Typer makes a command's options from its signature."""
+    command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {each.name: each.annotation for each in parameters}
+    return command
 
 
 def _parameter(name: str, kind: Any, text: str, default: object) -> inspect.Parameter:

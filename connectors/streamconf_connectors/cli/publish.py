@@ -6,59 +6,36 @@ from typing import Annotated, Any
 import typer
 
 from streamconf.errors import SettingsError
-from streamconf_connectors.cli import columns
+from streamconf.monitor import DEFAULT_MODEL, MonitorSettings, require_model_name
+from streamconf_connectors.cli.columns import with_log_options
 from streamconf_connectors.cli.serve import ConfigFile, with_destination_flags
 
 
 @with_destination_flags
+@with_log_options(without=("id", "label_time", "delay", "served"))
 def calibrate(
     *,
-    file: columns.LogFile,
-    prediction: Annotated[list[str], columns.option("A model's prediction. Repeatable.")],
-    actual: columns.Actual,
-    key: columns.Keys = None,
-    time: columns.Time = None,
-    scale: columns.Scale = None,
-    quantiles: columns.Quantiles = None,
+    log: Any,
     model_name: Annotated[
         list[str] | None,
         typer.Option(help="Each model's name.  [default: default; with several, their columns]"),
     ] = None,
-    time_format: columns.TimeFormat = None,
-    decimal: columns.Decimal = None,
-    encoding: columns.Encoding = None,
     config: ConfigFile = None,
     settings: dict[str, Any],
 ) -> None:
     """Warm up a service from a log, so that its first intervals are bounded."""
-    from streamconf.monitor.forecasts import DEFAULT_MODEL
-    from streamconf.monitor.settings import MonitorSettings, require_model_name
-    from streamconf_connectors.replay.history import read_history
-    from streamconf_connectors.replay.job import ReplayJob
+    from streamconf_connectors.replay.warm_start import read_warm_start
     from streamconf_connectors.service.config import load_config
     from streamconf_connectors.service.publishing import MAX_HISTORY, publish_history
 
     loaded = load_config(settings, config)
-    names = model_name or (prediction if len(prediction) > 1 else [DEFAULT_MODEL])
-    if not len(set(names)) == len(names) == len(prediction):
+    names = model_name or (log.prediction if len(log.prediction) > 1 else [DEFAULT_MODEL])
+    if not len(set(names)) == len(names) == len(log.prediction):
         raise SettingsError("give a different --model-name for each --prediction")
     for name in names:
         require_model_name(name)
-    job = ReplayJob(
-        file=file,
-        out=Path(),
-        predictions=tuple(prediction),
-        actual=actual,
-        keys=tuple(key or ()),
-        time=time,
-        scale=scale,
-        quantiles=quantiles,
-        time_format=time_format,
-        decimal=decimal,
-        encoding=encoding,
-        settings=MonitorSettings(window=loaded.monitor.window),
-    )
-    records, unusable = read_history(job, names, MAX_HISTORY)
+    log.require_readable(MonitorSettings())
+    records, unusable = read_warm_start(log, names, loaded.monitor.window, MAX_HISTORY)
     publish_history(loaded, records)
     keys = len({record.key for record in records})
     typer.echo(f"Sent the latest {len(records):,} rows, of {keys:,} keys, for {', '.join(names)}")

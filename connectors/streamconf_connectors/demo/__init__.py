@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from streamconf_connectors.replay.job import ReplayJob
+from streamconf_connectors.replay.job import LogFile
 
 FLIGHTS = Path(__file__).with_name("flights.csv.gz")
 INTRODUCTION = """\
@@ -12,15 +12,11 @@ dep_delay, just repeats the departure delay. The challenger, linear, was fitted
 on January. It takes over in February, and loses its place again in mid-March.
 Labels come hours after their predictions. Each route gets its own intervals.
 """
-
-
-def demo_job(out: Path) -> ReplayJob:
-    return ReplayJob(
-        file=FLIGHTS,
-        out=out,
-        predictions=("dep_delay", "linear"),
-        actual="arr_delay",
-        keys=("origin", "dest"),
-        time="time",
-        label_time="label_time",
-    )
+LOG = LogFile(
+    file=FLIGHTS,
+    prediction=("dep_delay", "linear"),
+    actual="arr_delay",
+    key=("origin", "dest"),
+    time="time",
+    label_time="label_time",
+)

@@ -1,67 +1,81 @@
-"""Putting predictions and labels in order of arrival, as batches for the `Monitor`.
+"""Taking predictions and labels through the `Monitor` in order of arrival.
 
 Each kind is sorted apart and the two are merged, since a log's predictions are mostly in order
 already, and a label is only three numbers.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamconf.monitor.batch import Batch, Status, empty_batch
-from streamconf.times import LATEST_TIME, NO_TIME
+from streamconf.monitor import Events, Monitor, Results
+from streamconf.times import BAD_TIME, LATEST_TIME
 from streamconf_connectors.files.database import Database, one_row
-from streamconf_connectors.replay.job import ReplayJob
+from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.replay.notices import append_notices
+from streamconf_connectors.replay.rows import Fields, add_rejected, chunk_rows, part, position_field
 
-CHUNK_ROWS = 122_880  # one of DuckDB's row groups
 _NEVER = 2 * LATEST_TIME  # the position of a label whose time cannot be read
 
-Columns = dict[str, NDArray[Any]]
 
-
-class Chunk(NamedTuple):
-    batch: Batch
+class _Chunk(NamedTuple):
+    events: Events
+    fields: Fields
     rows: str
-    """SQL for the part of `rows` that the batch's predictions are, in order."""
+    """SQL for the part of `rows` that its predictions are, in order."""
     share_done: float
 
 
-def sort_arrivals(database: Database, job: ReplayJob) -> None:
-    """Move the faulty of `rows` to `rejected`, put the rest in order, and make `labels`."""
-    database.execute("""
-        CREATE TABLE rejected AS SELECT row, false AS is_label, fault FROM rows WHERE fault > 0
-    """)
-    steps_back = "SELECT time < lag(time) OVER () AS is_back FROM rows WHERE fault = 0"
-    is_shuffled, has_faults = one_row(
-        database, f"SELECT EXISTS (FROM ({steps_back}) WHERE is_back), EXISTS (FROM rejected)"
-    )
-    if is_shuffled or has_faults:
-        order = "ORDER BY time, row" if is_shuffled else ""
-        database.execute(f"CREATE OR REPLACE TABLE rows AS FROM rows WHERE fault = 0 {order}")
-    position = f"{_position(job)} + {job.delay_millis}"
+def sort_arrivals(database: Database, log: LogColumns) -> None:
+    """Put the `rows` that are not rejected in order, and make `labels`."""
+    steps_back = "SELECT time < lag(time) OVER () AS is_back FROM rows"
+    if one_row(
+        database, f"SELECT EXISTS (FROM rejected) OR EXISTS (FROM ({steps_back}) WHERE is_back)"
+    )[0]:
+        database.execute("""
+            CREATE OR REPLACE TABLE rows AS FROM rows ANTI JOIN rejected USING (row)
+            ORDER BY time, row
+        """)
+    position = f"{position_field(log)} + {log.delay_millis}"
     database.execute(f"""
         CREATE TABLE labels AS
-        SELECT {f"coalesce(label_time, {_NEVER})" if job.label_time else position} AS position,
+        SELECT {f"coalesce(label_time, {_NEVER})" if log.label_time else position} AS position,
             row, actual
-        FROM rows WHERE actual IS NOT NULL {"ORDER BY position, row" if job.label_time else ""}
+        FROM rows WHERE actual IS NOT NULL {"ORDER BY position, row" if log.label_time else ""}
     """)
 
 
-def chunks(database: Database, job: ReplayJob) -> Iterator[Chunk]:
+def run_arrivals(
+    database: Database, log: LogColumns, monitor: Monitor, folder: Path
+) -> Iterator[float]:
+    """Make `intervals`, add to `rejected` and write notices to `folder`. Yields the share done."""
+    for number, (chunk, results) in enumerate(_answered(_chunks(database, log), monitor)):
+        _store_intervals(database, chunk, results, is_first=number == 0)
+        add_rejected(database, chunk.fields, results.statuses)
+        rows = chunk.fields["row"]
+        append_notices(folder, [(int(rows[event]), each) for event, each in results.notices])
+        yield chunk.share_done
+    database.execute("""
+        UPDATE intervals SET actual = NULL WHERE row IN (SELECT row FROM rejected WHERE is_label);
+        DROP TABLE rows;
+        DROP TABLE labels
+    """)
+
+
+def _chunks(database: Database, log: LogColumns) -> Iterator[_Chunk]:
     """At the same time, predictions come before labels, and otherwise the file's order holds."""
     all_rows, all_labels = one_row(
         database, "SELECT (SELECT count(*) FROM rows), (SELECT count(*) FROM labels)"
     )
-    size = -(-CHUNK_ROWS // len(job.predictions))  # an event takes memory for each model
-    rows_done = labels_done = 0
+    size, rows_done, labels_done = chunk_rows(log), 0, 0
     while rows_done < all_rows or labels_done < all_labels:
-        keys, predictions = _predictions(database, job, _part("rows", rows_done, size))
-        labels = database.execute(f"FROM {_part('labels', labels_done, size)}").fetchnumpy()
-        row_count = len(predictions["row"])
+        keys, predictions = _predictions(database, log, part("rows", rows_done, size))
+        labels = database.execute(f"FROM {part('labels', labels_done, size)}").fetchnumpy()
         order = np.concatenate([predictions["position"], labels["position"]]).argsort(kind="stable")
-        is_label = order >= row_count
+        is_label = order >= len(predictions["row"])
         # Once one kind runs out, what is still unread of it may come before the rest of the other.
         end = len(order)
         if rows_done + size < all_rows:
@@ -69,59 +83,51 @@ def chunks(database: Database, job: ReplayJob) -> Iterator[Chunk]:
         if labels_done + size < all_labels:
             end = min(end, np.flatnonzero(is_label)[-1] + 1)
         label_count = int(np.count_nonzero(is_label[:end]))
-        rows = _part("rows", rows_done, end - label_count)
+        rows = part("rows", rows_done, end - label_count)
         rows_done, labels_done = rows_done + end - label_count, labels_done + label_count
-        batch = _batch(job, keys, predictions, labels, order[:end])
-        yield Chunk(batch, rows, (rows_done + labels_done) / (all_rows + all_labels))
+        predictions["actual"] = np.full(len(predictions["row"]), np.nan)
+        fields = {"is_label": is_label[:end]}
+        for name, values in predictions.items():
+            of_labels = labels.get(name, np.zeros(len(labels["row"]), values.dtype))
+            fields[name] = np.concatenate([values, of_labels])[order[:end]]
+        if log.time:
+            fields["time"] = np.where(fields["position"] == _NEVER, BAD_TIME, fields["position"])
+        done = (rows_done + labels_done) / (all_rows + all_labels)
+        yield _Chunk(log.events(fields, keys or [()]), fields, rows, done)
 
 
-def _position(job: ReplayJob) -> str:
-    return "time" if job.time else "row"
-
-
-def _part(table: str, start: int, count: int) -> str:
-    return f"(FROM {table} WHERE rowid >= {start} AND rowid < {start + count})"
-
-
-def _predictions(database: Database, job: ReplayJob, rows: str) -> tuple[list[str | None], Columns]:
-    """Only this chunk's keys become Python objects, however many the file has."""
-    database.execute(f"CREATE OR REPLACE TABLE keys AS SELECT DISTINCT key FROM {rows}")
-    keys = [key for (key,) in database.execute("FROM keys").fetchall()]
-    numbers = (f"coalesce({name}, 'nan') AS {name}" for name in job.forecast_columns)
-    columns = database.execute(f"""
-        SELECT {_position(job)} AS position, row, keys.rowid AS key, {", ".join(numbers)}
-        FROM {rows} AS part JOIN keys ON part.key IS NOT DISTINCT FROM keys.key
+def _predictions(database: Database, log: LogColumns, rows: str) -> tuple[list[Any], Fields]:
+    """Only this chunk's distinct keys become Python objects, however many the file has."""
+    distinct = f"SELECT DISTINCT {', '.join(log.key_fields)} FROM {rows}"
+    database.execute(f"CREATE OR REPLACE TABLE keys AS {distinct if log.key else 'SELECT NULL'}")
+    keys = database.execute("FROM keys").fetchall()
+    numbers = (f"coalesce({name}, 'nan') AS {name}" for name in log.number_fields)
+    same_key = (f"part.{name} IS NOT DISTINCT FROM keys.{name}" for name in log.key_fields)
+    fields = database.execute(f"""
+        SELECT {position_field(log)} AS position, row, keys.rowid AS key_codes, {", ".join(numbers)}
+        FROM {rows} AS part JOIN keys ON {" AND ".join(same_key) or "true"}
     """).fetchnumpy()
     # A join need not keep the order, though it nearly always does, which makes this sort quick.
-    order = np.lexsort((columns["row"], columns["position"]))
-    return keys, {name: column[order] for name, column in columns.items()}
+    order = np.lexsort((fields["row"], fields["position"]))
+    return keys, {name: values[order] for name, values in fields.items()}
 
 
-def _batch(
-    job: ReplayJob,
-    keys: list[str | None],
-    predictions: Columns,
-    labels: Columns,
-    order: NDArray[np.intp],
-) -> Batch:
-    """`order` counts through the predictions and then the labels."""
+def _answered(chunks: Iterable[_Chunk], monitor: Monitor) -> Iterator[tuple[_Chunk, Results]]:
+    """The engine works on a thread, while the chunk before is stored and the next is read."""
+    with ThreadPoolExecutor(1) as engine:
+        under_way: list[tuple[_Chunk, Future[Results]]] = []
+        for chunk in chunks:
+            done, under_way = under_way, [(chunk, engine.submit(monitor.run, chunk.events))]
+            yield from ((each, work.result()) for each, work in done)
+        yield from ((each, work.result()) for each, work in under_way)
 
-    def merged(name: str) -> NDArray[Any]:
-        kind = (predictions | labels)[name].dtype
-        both = [each.get(name, np.zeros(len(each["row"]), kind)) for each in (predictions, labels)]
-        return np.concatenate(both)[order]
 
-    batch = empty_batch(len(order), keys, job.predictions)
-    events, is_label = batch.events, order >= len(predictions["row"])
-    events["is_prediction"], events["has_actual"] = ~is_label, is_label
-    events["id"]["low"], events["key"], events["actual"] = map(merged, ("row", "key", "actual"))
-    if job.time:
-        times = merged("position")
-        events["time"] = np.where(times == _NEVER, NO_TIME, times)
-        events["fault"][times == _NEVER] = Status.BAD_TIME
-    for column, name in enumerate(job.prediction_columns):
-        forecasts = batch.forecasts[:, column]
-        forecasts["prediction"] = forecasts["low"] = forecasts["high"] = merged(name)
-    for name in job.uncertainty_columns:
-        batch.forecasts[name] = merged(name)[:, None]
-    return batch
+def _store_intervals(database: Database, chunk: _Chunk, results: Results, is_first: bool) -> None:
+    # The join below goes by position. It holds since the rows have passed the engine's checks.
+    assert chunk.events.is_label[results.rejected].all()
+    answers = results.intervals(as_codes=True) | {"key": results.keys(results.answered)}
+    database.register("answers", answers).execute(f"""
+        {"CREATE TABLE intervals AS" if is_first else "INSERT INTO intervals"}
+        SELECT row, id, time, actual, answers.* REPLACE (key::VARCHAR AS key)
+        FROM {chunk.rows} POSITIONAL JOIN answers
+    """)

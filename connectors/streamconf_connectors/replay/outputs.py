@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from streamconf.monitor.batch import BASIS_NAMES, Status
+from streamconf.monitor import Basis, Results, Status
 from streamconf_connectors.files.database import Database, identifier, literal, one_row
 from streamconf_connectors.files.output import guarded, needs_guard
 from streamconf_connectors.files.table import Table
@@ -21,20 +21,15 @@ def write_intervals(database: Database, job: ReplayJob, path: Path) -> int:
     is_guarded = "false" if job.verbatim else f"{needs_guard('id')} OR {needs_guard('key')}"
     (guards,) = one_row(database, f"SELECT count(*) FROM intervals WHERE {is_guarded}")
     cell, text = guarded if guards else str, str if job.verbatim else guarded
-    columns = {
-        "id": cell("id") if job.id else "row",
-        "key": cell("key"),
-        "time": _iso_time(database),
-        "model": job.for_served_model([text(literal(name)) for name in job.predictions]),
-        "prediction": "prediction",
-        "lower": "lower_0",
-        "upper": "upper_0",
-        "actual": "actual",
-        "basis": f"[{', '.join(map(literal, BASIS_NAMES))}][basis_0 + 1]",
-    }
-    if len(job.settings.levels) > 1:
-        for index, level in enumerate(job.settings.levels):
-            columns |= {f"{side}_{level}": f"{side}_{index}" for side in ("lower", "upper")}
+    models = ", ".join(text(literal(name)) for name in job.log.prediction)
+    columns = {"id": cell("id") if job.log.id else "row", "key": cell("key")}
+    columns["time"] = _iso_time(database)
+    for name in Results.interval_fields(job.settings.levels):
+        columns[name] = identifier(name)
+        if name == "upper":
+            columns["actual"] = "actual"
+    columns["model"] = f"[{models}][model + 1]"
+    columns["basis"] = f"[{', '.join(map(literal, Basis.names()))}][basis + 1]"
     selected = ", ".join(f"{sql} AS {identifier(name)}" for name, sql in columns.items())
     # DuckDB may plan the guards as joins, which do not keep the table's order.
     rows = f"SELECT {selected} FROM intervals {'ORDER BY rowid' if guards else ''}"
@@ -55,7 +50,7 @@ def create_rejections(table: Table) -> None:
         SELECT reason, detail, if(is_label, 'label', 'row') AS rejected, row, NULL::BIGINT AS line,
             {table.original()} AS original
         FROM rejected JOIN source ON source.rowid + 1 = row
-            JOIN (VALUES {", ".join(reasons)}) reasons (fault, reason, detail) USING (fault)
+            JOIN (VALUES {", ".join(reasons)}) reasons (status, reason, detail) USING (status)
         UNION ALL
         SELECT 'malformed', detail, 'row', NULL, line, to_json(original) FROM malformed
         ORDER BY row, line

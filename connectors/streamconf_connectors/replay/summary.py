@@ -1,62 +1,17 @@
-"""What a replay found, in the words and figures that the terminal and the report share."""
+"""Adding up what a replay found."""
 
 import heapq
-from dataclasses import dataclass
 from typing import NamedTuple
 
-from streamconf.monitor.engine import Monitor
-from streamconf.monitor.statistics import Tally
+from streamconf.monitor import MAX_MAGNITUDE, Monitor
 from streamconf_connectors.files.database import Database, one_row
-from streamconf_connectors.replay.comparison import Comparison, compare
-from streamconf_connectors.replay.episodes import (
-    AlertCount,
-    Episode,
-    chief_episodes,
-    count_by_alert,
-    count_by_key,
-)
-from streamconf_connectors.replay.job import ReplayJob
-from streamconf_connectors.replay.rows import is_usable
-from streamconf_connectors.replay.verdict import Verdict, judge, shortfall
+from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.replay import notices
+from streamconf_connectors.report.alerts import AlertCount
+from streamconf_connectors.report.summary import KeyFigures, Rejections, Summary, shortfall
 
 MOST_KEYS = 500  # a key can take 5 KB once escaped, and the report must stay under 5 MB
 WORST_KEYS = 5
-
-
-class Rejections(NamedTuple):
-    total: int
-    rejected: str
-    reason: str
-    detail: str
-    example: str
-
-
-class KeyFigures(NamedTuple):
-    key: str | None
-    tally: Tally
-    alerts: AlertCount
-
-
-@dataclass(frozen=True)
-class Summary:
-    job: ReplayJob
-    tallies: tuple[Tally, ...]
-    key_count: int
-    keys: list[KeyFigures]
-    """Those with alerts first."""
-    worst_keys: list[KeyFigures]
-    """By coverage alone."""
-    alerts: dict[str, AlertCount]
-    episodes: list[Episode]
-    comparison: Comparison | None
-    """None with one model."""
-    missing_labels: int
-    rejections: list[Rejections]
-    notes: list[str]
-
-    @property
-    def verdict(self) -> Verdict:
-        return judge(self.tallies[0], self.alerts)
 
 
 class CellCounts(NamedTuple):
@@ -69,38 +24,40 @@ class CellCounts(NamedTuple):
     """For each model, blank or bad."""
 
 
-def count_cells(database: Database, job: ReplayJob) -> CellCounts:
-    is_early = "actual IS NOT NULL AND label_time < time" if job.label_time else "false"
-    tests = [is_usable(name) for name in job.prediction_columns if job.compares_models]
+def count_cells(database: Database, log: LogColumns) -> CellCounts:
+    is_early = "actual IS NOT NULL AND label_time < time" if log.label_time else "false"
+    tests = [f"abs({name}) <= {MAX_MAGNITUDE}" for name in log.model_fields]
     counts = [
         "count(*) - count(actual)",
         f"count(*) FILTER ({is_early})",
-        " + ".join(f"count(*) FILTER (NOT {test})" for test in tests) or "0",
+        " + ".join(f"count(*) FILTER (NOT {test})" for test in tests),
         *(f"count(*) - count(*) FILTER ({test})" for test in tests),
     ]
-    row = one_row(database, f"SELECT {', '.join(counts)} FROM rows WHERE fault = 0")
+    row = one_row(database, f"SELECT {', '.join(counts)} FROM rows")
     return CellCounts(row[0], row[1], row[2], row[3:])
 
 
 def summarise(
-    database: Database, job: ReplayJob, monitor: Monitor, cells: CellCounts, guards: int
+    database: Database, log: LogColumns, monitor: Monitor, cells: CellCounts, guards: int
 ) -> Summary:
-    tallies = monitor.key_tallies() if job.keys else {}
-    alerts = count_by_key(database, tallies)
+    tallies = monitor.key_tallies() if log.key else {}
+    alerts = notices.count_by_key(database, tallies)
     keys = [
         KeyFigures(key, each[0], alerts.get(key, AlertCount())) for key, each in tallies.items()
     ]
     comparison = None
-    if job.compares_models:
-        comparison = compare(database, job, monitor.model_set(), cells.missing_predictions)
+    if len(log.prediction) > 1:
+        missing = dict(zip(log.prediction, cells.missing_predictions, strict=True))
+        comparison = notices.compare(database, monitor.model_set(), missing)
     return Summary(
-        job=job,
+        log=log,
+        settings=monitor.settings,
         tallies=monitor.tallies(),
         key_count=len(keys),
         keys=heapq.nlargest(MOST_KEYS, keys, key=_concern),
         worst_keys=heapq.nlargest(WORST_KEYS, keys, key=lambda each: shortfall(each.tally)),
-        alerts=count_by_alert(database),
-        episodes=chief_episodes(database),
+        alerts=notices.count_by_alert(database),
+        episodes=notices.chief_episodes(database),
         comparison=comparison,
         missing_labels=cells.missing_labels,
         rejections=count_rejections(database),

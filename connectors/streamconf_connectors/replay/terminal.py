@@ -1,28 +1,20 @@
 """A replay as the terminal shows it."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
-from rich import box
+from rich import box, table
 from rich.console import Console
-from rich.table import Table
 
-from streamconf.monitor.statistics import Tally
+from streamconf.monitor import Tally
 from streamconf_connectors.progress import progress_bar
-from streamconf_connectors.replay.comparison import Standing
 from streamconf_connectors.replay.job import ReplayJob
 from streamconf_connectors.replay.outputs import ALERTS, INTERVALS, MODEL_SETS, REJECTED, REPORT
 from streamconf_connectors.replay.run import run_replay
-from streamconf_connectors.replay.summary import Summary
-from streamconf_connectors.report import models
+from streamconf_connectors.report import figures, models
 from streamconf_connectors.report.alerts import TITLES, describe
-from streamconf_connectors.report.figures import (
-    TALLY_HEADINGS,
-    percent,
-    printable,
-    short_key_name,
-    shortened,
-    tally_cells,
-)
+from streamconf_connectors.report.figures import percent, printable, short_key_name, shortened
+from streamconf_connectors.report.summary import Summary
 
 _FIRING_SHOWN = 5
 _MODELS_SHOWN = 10
@@ -33,10 +25,10 @@ def replay_in_terminal(job: ReplayJob) -> None:
     with progress_bar() as progress:
         summary = run_replay(job, progress)
     # Users' text is never markup.
-    _print_summary(Console(markup=False, emoji=False, highlight=False), summary)
+    _print_summary(Console(markup=False, emoji=False, highlight=False), summary, job.out)
 
 
-def _print_summary(console: Console, summary: Summary) -> None:
+def _print_summary(console: Console, summary: Summary, out: Path) -> None:
     def say(text: str, style: str | None = None) -> None:
         console.print(printable(text, console.encoding), style=style, soft_wrap=True)
 
@@ -53,9 +45,9 @@ def _print_summary(console: Console, summary: Summary) -> None:
         console.print(_tally_table("Key", keys))
     if comparison := summary.comparison:
         say(models.headline(comparison), "bold")
-        for line in models.history(comparison):
+        for line in models.switch_lines(comparison):
             say(line)
-        console.print(_model_table(comparison.standings, console.encoding))
+        console.print(_model_table(comparison.models, console.encoding))
     for line in _alert_lines(summary):
         say(line)
     say(f"Labels missing: {summary.missing_labels:,}")
@@ -68,7 +60,6 @@ def _print_summary(console: Console, summary: Summary) -> None:
             say(f"    first at {group.example}")
     for note in summary.notes:
         say(note, "yellow")
-    out = summary.job.out
     say(f"Intervals: {out / INTERVALS}")
     if summary.alerts:
         say(f"Alerts:    {out / ALERTS}")
@@ -91,27 +82,26 @@ def _alert_lines(summary: Summary) -> Iterator[str]:
         yield ""
 
 
-def _tally_table(subject: str, rows: Sequence[tuple[str, Tally]]) -> Table:
-    table = _table([subject], TALLY_HEADINGS)
-    for name, tally in rows:
-        table.add_row(name, *(text for text, _ in tally_cells(tally)))
-    return table
+def _tally_table(subject: str, rows: Sequence[tuple[str, Tally]]) -> table.Table:
+    cells = ([name, *(text for text, _ in figures.tally_cells(tally))] for name, tally in rows)
+    return _table([subject], figures.TALLY_HEADINGS, cells)
 
 
-def _model_table(standings: Sequence[Standing], encoding: str) -> Table:
-    table = _table(models.HEADINGS[:2], models.HEADINGS[2:])
-    for each in standings[:_MODELS_SHOWN]:
-        figures = (text for text, _ in models.standing_cells(each))
-        table.add_row(printable(shortened(each.name), encoding), models.status(each), *figures)
-    if standings[_MODELS_SHOWN:]:
-        table.add_row(f"and {len(standings) - _MODELS_SHOWN} more")
-    return table
+def _model_table(ranked: Sequence[models.ModelFigures], encoding: str) -> table.Table:
+    rows = [
+        [printable(shortened(each.name), encoding), models.status(each)]
+        + [text for text, _ in models.model_cells(each)]
+        for each in ranked[:_MODELS_SHOWN]
+    ]
+    if ranked[_MODELS_SHOWN:]:
+        rows.append([f"and {len(ranked) - _MODELS_SHOWN} more"])
+    return _table(models.HEADINGS[:2], models.HEADINGS[2:], rows)
 
 
-def _table(texts: Iterable[str], numbers: Iterable[str]) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-    for heading in texts:
-        table.add_column(heading, overflow="fold")
-    for heading in numbers:
-        table.add_column(heading, justify="right", overflow="fold")
-    return table
+def _table(texts: Iterable[str], numbers: Iterable[str], rows: Iterable[list[str]]) -> table.Table:
+    columns = [table.Column(heading, overflow="fold") for heading in texts]
+    columns += [table.Column(heading, justify="right", overflow="fold") for heading in numbers]
+    drawn = table.Table(*columns, box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
+    for row in rows:
+        drawn.add_row(*row)
+    return drawn

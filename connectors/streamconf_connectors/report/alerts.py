@@ -1,9 +1,11 @@
 """Alerts in plain words, for a report or a terminal."""
 
-from streamconf.monitor.records import Alert
-from streamconf_connectors.replay.episodes import Episode
+from typing import NamedTuple
+
+from streamconf.monitor import Alert
 from streamconf_connectors.report.figures import counted, minute, moment, percent, short_key_name
 
+MILD_ALERT = "over_coverage"
 TITLES = {
     "under_coverage": "Coverage too low",
     "over_coverage": "Coverage too high (mild)",
@@ -16,6 +18,22 @@ _SIDES = {
     "below": " Misses were mostly below the interval.",
     "both": " Misses were on both sides.",
 }
+
+
+class Episode(NamedTuple):
+    fired: Alert
+    fired_row: int
+    fired_at: int
+    """The time in epoch milliseconds, or the row if the log has no times."""
+    ended: Alert | None
+    ended_row: int | None
+    ended_at: int | None
+
+
+class AlertCount(NamedTuple):
+    fired: int = 0
+    firing: int = 0
+    """At the end of the log."""
 
 
 def evidence(alert: Alert) -> str:

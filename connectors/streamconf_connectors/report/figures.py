@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from datetime import datetime
 
-from streamconf.monitor.statistics import Tally
+from streamconf.monitor import Tally
 
 TALLY_HEADINGS = ("Predictions", "Labels", "Coverage", "Width", "Interval score", "Unbounded")
 _SHORT_LENGTH = 60

@@ -1,63 +1,97 @@
-"""The report of a replay."""
+"""The report of a replay: its charts, from series that are already cut down to size."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamconf_connectors.files.database import Database
-from streamconf_connectors.replay.summary import Summary
+from streamconf.arrays import Floats
 from streamconf_connectors.report.alerts import TITLES
-from streamconf_connectors.report.axes import Axis, position_axis, value_axis, without_outliers
+from streamconf_connectors.report.axes import Axis, value_axis, without_outliers
 from streamconf_connectors.report.charts import Chart
-from streamconf_connectors.report.figures import percent
+from streamconf_connectors.report.figures import percent, printable, shortened
+from streamconf_connectors.report.models import ModelFigures
 from streamconf_connectors.report.page import render_page
-from streamconf_connectors.report.series import (
-    Band,
-    Rolling,
-    Spans,
-    alert_spans,
-    band_near,
-    rolling_figures,
-)
-from streamconf_connectors.report.timeline import timeline_chart
+from streamconf_connectors.report.summary import Summary
 
+MOST_MODELS = 20
 _STRIP = 0.035  # of a chart's height
+_LONGEST_LABEL = 34  # what a phone has room for
+# Heights in a model's row of the timeline, from its foot. The model's name goes above them.
+_SERVED_TOP, _SET_FOOT, _SET_TOP = 0.36, 0.41, 0.55
 
 
-def replay_report(database: Database, summary: Summary) -> str:
-    settings, has_time = summary.job.settings, bool(summary.job.time)
-    episode = next(iter(summary.episodes), None)
-    band = band_near(database, has_time, episode)
-    rolling = rolling_figures(database, has_time, settings.side)
-    near = position_axis(band.at[0], band.at[-1], has_time)
-    whole = position_axis(rolling.first, rolling.at[-1], has_time)
-    spans = alert_spans(database, whole)
+class CloseUp(NamedTuple):
+    """Successive predictions of one key. Averages would hide how often an actual is outside."""
+
+    key: str | None
+    at: NDArray[np.int64]
+    lower: Floats
+    upper: Floats
+    actual: Floats
+
+
+class Rolling(NamedTuple):
+    span: int
+    """How many predictions each point looks back over."""
+    first: int
+    at: NDArray[np.int64]
+    coverage: Floats
+    width: Floats
+
+
+class Spans(NamedTuple):
+    """When one kind of alert was firing."""
+
+    alert: str
+    is_of_key: bool
+    starts: list[int]
+    ends: list[float]
+
+
+class Timeline(NamedTuple):
+    sets: dict[int, list[str]]
+    """The members of the whole stream's model set, by when it began."""
+    starts: Floats
+    shares: Floats
+    """For each model in the log's order, its share of the predictions from each start on."""
+
+
+def replay_page(
+    title: str,
+    summary: Summary,
+    near: tuple[CloseUp, Axis, list[Spans]],
+    whole: tuple[Rolling, Axis, list[Spans]],
+    timeline: Timeline | None,
+) -> str:
+    """Each series comes with its x axis and the alerts along it."""
+    (rolling, x, spans), comparison = whole, summary.comparison
     # Growing errors show in the width, and all else in the coverage.
     of_width = [each for each in spans if each.alert == "error_growth"]
     of_coverage = [each for each in spans if each.alert != "error_growth"]
-    comparison = summary.comparison
+    names = summary.log.prediction
     return render_page(
         "replay.html",
+        title=title,
         summary=summary,
-        job=summary.job,
-        episode=episode,
-        band=band,
+        close_up=near[0],
         rolling=rolling,
-        band_chart=_band_chart(band, near, alert_spans(database, near, [band.key])),
-        coverage_chart=_coverage_chart(rolling, settings.levels[0], whole, of_coverage),
-        width_chart=_width_chart(rolling, whole, of_width),
-        comparison=comparison,
-        timeline=comparison and timeline_chart(database, summary.job, comparison.standings, whole),
+        close_up_chart=_close_up_chart(*near),
+        coverage_chart=_coverage_chart(rolling, summary.settings.levels[0], x, of_coverage),
+        width_chart=_width_chart(rolling, x, of_width),
+        timeline=timeline and comparison and _timeline_chart(timeline, names, comparison.models, x),
     )
 
 
-def _band_chart(band: Band, x: Axis, spans: Iterable[Spans]) -> Chart:
-    chart = Chart(x, value_axis(without_outliers([band.lower, band.upper, band.actual])))
+def _close_up_chart(close_up: CloseUp, x: Axis, spans: Iterable[Spans]) -> Chart:
+    _, at, lower, upper, actual = close_up
+    chart = Chart(x, value_axis(without_outliers([lower, upper, actual])))
     _mark_alerts(chart, spans, "this key")
-    chart.band("interval", "Interval", band.at, band.lower, band.upper)
-    is_missed = (band.actual < band.lower) | (band.actual > band.upper)
-    chart.dots("covered", "Actual, covered", band.at[~is_missed], band.actual[~is_missed])
-    chart.dots("missed", "Actual, missed", band.at[is_missed], band.actual[is_missed])
+    chart.band("interval", "Interval", at, lower, upper)
+    is_missed = (actual < lower) | (actual > upper)
+    chart.dots("covered", "Actual, covered", at[~is_missed], actual[~is_missed])
+    chart.dots("missed", "Actual, missed", at[is_missed], actual[is_missed])
     return chart
 
 
@@ -89,3 +123,21 @@ def _mark_alerts(chart: Chart, spans: Iterable[Spans], keys: str) -> None:
             chart.spans(f"strip {alert}", label, starts, ends, top, top + 0.8 * _STRIP)
         else:
             chart.spans(f"shade {alert}", f"{TITLES[alert]}: whole stream", starts, ends, 0, 1)
+
+
+def _timeline_chart(
+    timeline: Timeline, names: Sequence[str], models: Sequence[ModelFigures], x: Axis
+) -> Chart:
+    """Of too many models, it shows the champion, those that served most, and the best others."""
+    chief = sorted(models, key=lambda each: (not each.is_champion, -each.served))[:MOST_MODELS]
+    shown = [each.name for each in models if each in chief]
+    feet = dict(zip(reversed(shown), range(len(shown)), strict=True))
+    labels = {feet[name] + _SET_TOP: shortened(printable(name), _LONGEST_LABEL) for name in shown}
+    chart, changes = Chart(x, Axis(0, len(shown), labels)), list(timeline.sets)
+    for name, foot in feet.items():
+        served = _SERVED_TOP * timeline.shares[names.index(name)]
+        chart.steps("served", "Share of predictions served", timeline.starts, foot, served)
+        is_in = np.array([name in members for members in timeline.sets.values()], bool)
+        for style, label, drawn in (("out", "Out", ~is_in), ("member", "In the set", is_in)):
+            chart.steps(style, label, changes, foot + _SET_FOOT, (_SET_TOP - _SET_FOOT) * drawn)
+    return chart

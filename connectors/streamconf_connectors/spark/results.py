@@ -1,4 +1,9 @@
-"""The one table of results that a query writes, and a view of it for each kind of record."""
+"""The one table of results that a query writes, and a view of it for each kind of record.
+
+The examples go on from that of `monitor`.
+"""
+
+import json
 
 import msgspec
 import numpy as np
@@ -7,14 +12,13 @@ from pyspark.sql import DataFrame
 from pyspark.sql import functions as sql
 
 from streamconf.errors import InputError
-from streamconf.monitor.batch import BASIS_NAMES, Batch, Outcomes, Status
-from streamconf.monitor.records import Alert, ModelSet
-from streamconf.times import NO_TIME
+from streamconf.monitor import Alert, ModelSet, Results, Status, key_text
+from streamconf_connectors.log_columns import key_of
 
 INTERVAL, ALERT, MODEL_SET, REJECTION = "interval", "alert", "model_set", "rejection"
 _NOTICE_KINDS = {Alert: ALERT, ModelSet: MODEL_SET}
 _EVENT_COLUMNS = ["shard", "sequence", "id", "key", "time"]
-_SIDES = ("lower", "upper")
+_TEXTS = ("kind", "id", "key", "model", "basis", "record")
 
 _ALERT_SCHEMA = """alert string, state string, key string, time timestamp, since timestamp,
     count long, observed_coverage double, target_coverage double, side string, error_ratio double,
@@ -26,23 +30,39 @@ _REJECTION_SCHEMA = "reason string, detail string, rejected string"
 
 
 def intervals(results: DataFrame) -> DataFrame:
-    """A row for each accepted prediction."""
+    """A row for each accepted prediction.
+
+    >>> intervals(results).where("id = 1").first().basis
+    'warming_up'
+    """
     return _of_kind(results, INTERVAL).drop("kind", "record")
 
 
 def alerts(results: DataFrame) -> DataFrame:
-    """A row each time an alert fires or resolves, with the `id` of the event that caused it."""
+    """A row each time an alert fires or resolves, with the `id` of the event that caused it.
+
+    >>> alerts(results).where("alert = 'error_growth'").first().state
+    'firing'
+    """
     found = _records(results, ALERT, _ALERT_SCHEMA, "shard", "sequence", "id")
     return found.fillna({"is_evicted": False})
 
 
 def model_sets(results: DataFrame) -> DataFrame:
-    """A row at the first test of the models, and at each change of the set or the champion."""
+    """A row at the first test of the models, and at each change of the set or the champion.
+
+    >>> model_sets(results).first().champion
+    'new'
+    """
     return _records(results, MODEL_SET, _MODEL_SET_SCHEMA, "shard", "sequence", "id")
 
 
 def rejections(results: DataFrame) -> DataFrame:
-    """A row for each prediction or label that was turned away."""
+    """A row for each prediction or label that was turned away.
+
+    >>> rejections(results).select("id", "reason", "rejected").collect()
+    [Row(id='0', reason='bad_number', rejected='label')]
+    """
     return _records(results, REJECTION, _REJECTION_SCHEMA, *_EVENT_COLUMNS)
 
 
@@ -57,52 +77,35 @@ def _of_kind(results: DataFrame, kind: str) -> DataFrame:
     return results.where(sql.col("kind") == kind)
 
 
-def row_schema(levels: int) -> str:
+def result_schema(levels: tuple[float, ...]) -> str:
     """That of `result_rows`."""
-    bounds = (f"{side}_{level} double" for level in range(levels) for side in _SIDES)
-    return f"""kind string, shard int, sequence long, id string, key string, time long,
-        model string, prediction double, basis string, record string, {", ".join(bounds)}"""
-
-
-def result_rows(events: pd.DataFrame, batch: Batch, outcomes: Outcomes) -> pd.DataFrame:
-    statuses, is_prediction = outcomes.events["status"], batch.events["is_prediction"]
-    causes = events[_EVENT_COLUMNS]
-    rows = np.flatnonzero(is_prediction & (statuses == Status.ACCEPTED))
-    served = outcomes.events["model"][rows]
-    answers = causes.iloc[rows].assign(
-        kind=INTERVAL,
-        model=np.array(batch.models, object)[served],
-        prediction=batch.forecasts["prediction"][rows, served],
-        basis=np.array(BASIS_NAMES, object)[outcomes.basis[rows, 0]],
-        **{
-            f"{side}_{level}": bounds
-            for side in _SIDES
-            for level, bounds in enumerate(getattr(outcomes, side)[rows].T)
-        },
+    answers = (
+        f"`{name}` {'string' if name in _TEXTS else 'double'}"
+        for name in Results.interval_fields(levels)
     )
+    return f"""kind string, shard int, sequence long, id string, key string, time long,
+        {", ".join(answers)}, record string"""
+
+
+def result_rows(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+    """`rows` are those that the events were made from."""
+    # A label shows the key of its row, though the engine has no use for it.
+    keys = rows["key"].map({each: key_text(key_of(json.loads(each))) for each in set(rows["key"])})
+    causes = rows.assign(key=keys, time=results.times(np.arange(len(rows))))[_EVENT_COLUMNS]
+    answers = causes.iloc[results.answered].assign(kind=INTERVAL, **results.intervals())
     others: list[tuple[int, str, object]] = [
-        (row, REJECTION, _rejection(Status(statuses[row]), is_prediction[row]))
-        for row in np.flatnonzero(statuses).tolist()
+        (row, REJECTION, _rejection(Status(results.statuses[row]), results.events.is_label[row]))
+        for row in results.rejected.tolist()
     ]
-    others += [(row, _NOTICE_KINDS[type(notice)], notice) for row, notice in outcomes.notices]
+    others += [(row, _NOTICE_KINDS[type(notice)], notice) for row, notice in results.notices]
     records = causes.iloc[[row for row, _, _ in others]].assign(
         kind=np.array([kind for _, kind, _ in others], object),
         record=np.array([msgspec.json.encode(each).decode() for _, _, each in others], object),
     )
     # PySpark cannot send the Arrow strings of pandas 3 once they have been concatenated.
-    texts = dict.fromkeys(("kind", "id", "key", "model", "basis", "record"), object)
-    return pd.concat([answers, records], ignore_index=True).astype(texts)
+    return pd.concat([answers, records], ignore_index=True).astype(dict.fromkeys(_TEXTS, object))
 
 
-def _rejection(status: Status, is_prediction: bool) -> dict[str, str]:
-    rejected = "row" if is_prediction else "label"
+def _rejection(status: Status, is_label: bool) -> dict[str, str]:
+    rejected = "label" if is_label else "row"
     return {"reason": status.reason, "detail": status.detail, "rejected": rejected}
-
-
-def presented(rows: DataFrame, levels: tuple[float, ...]) -> DataFrame:
-    """With replay's names for the bounds, and times as timestamps."""
-    bounds = [sql.col(f"{side}_0").alias(side) for side in _SIDES]
-    for index, level in enumerate(levels if len(levels) > 1 else ()):
-        bounds += [sql.col(f"{side}_{index}").alias(f"{side}_{level}") for side in _SIDES]
-    timed = rows.withColumn("time", sql.timestamp_millis(sql.nullif("time", sql.lit(NO_TIME))))
-    return timed.select("kind", *_EVENT_COLUMNS, "model", "prediction", *bounds, "basis", "record")

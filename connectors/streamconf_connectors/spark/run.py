@@ -4,14 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as sql
 from pyspark.sql.streaming.state import GroupStateTimeout
 
-from streamconf.monitor.settings import MonitorSettings
-from streamconf.settings import load_settings
-from streamconf_connectors.spark.events import ORDER, events_of
-from streamconf_connectors.spark.job import SparkJob
-from streamconf_connectors.spark.results import presented, row_schema
-from streamconf_connectors.spark.shard import STATE_SCHEMA, run_micro_batch, run_table
+from streamconf.errors import SettingsError
+from streamconf.monitor import MonitorSettings
+from streamconf.settings import load_settings, require_range
+from streamconf.times import NO_TIME
+from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.spark.events import ORDER, event_rows
+from streamconf_connectors.spark.results import result_schema
+from streamconf_connectors.spark.shard import STATE_SCHEMA, ShardRunner
+
+MAX_SHARDS = 10_000
 
 
 def monitor(
@@ -28,6 +33,7 @@ def monitor(
     delay: str | None = None,
     scale: str | None = None,
     quantiles: tuple[str, str] | None = None,
+    served: tuple[str, str] | None = None,
     shards: int = 1,
     **settings: Any,
 ) -> DataFrame:
@@ -36,35 +42,43 @@ def monitor(
     `frame` has a row for each prediction, with its actual unless `labels` brings those. The
     keywords are the options of `streamconf replay` and the fields of `MonitorSettings`. `order`
     names the column that settles ties in time, which is `id` by default.
+
+    >>> log = spark.sql("SELECT id, 5 AS old, 0 AS new FROM range(1000)").withColumn(
+    ...     "y", sql.expr("CASE WHEN id = 0 THEN 1e300 ELSE if(id < 800, 1, 20) * sin(id) END"))
+    >>> results = monitor(log, id="id", time="id", prediction=["old", "new"], actual="y").persist()
+    >>> results.where("kind = 'interval'").count()
+    1000
     """
-    job = SparkJob(
+    log = LogColumns(
         id=id,
         time=time,
-        predictions=_names(prediction),
+        prediction=_names(prediction),
         actual=actual,
-        keys=_names(key),
-        order=order or id,
+        key=_names(key),
         label_time=label_time,
         delay=delay,
         scale=scale,
         quantiles=_names(quantiles or ()),
-        shards=shards,
-        settings=load_settings(MonitorSettings, settings),
+        served=_names(served or ()),
     )
-    events, schema = events_of(frame, labels, job), row_schema(len(job.settings.levels))
+    runner = ShardRunner(log, load_settings(MonitorSettings, settings), shards)
+    log.require_valid(runner.settings)
+    require_range("shards", shards, 1, MAX_SHARDS)
+    if shards > 1 and not key:
+        raise SettingsError("shards needs a key to divide the rows by")
+    if runner.settings.partitions > 1:
+        raise SettingsError("partitions is a setting of the Kafka service: use shards")
+    events = event_rows(frame, labels, log, order or id, shards)
+    schema = result_schema(runner.settings.levels)
     if events.isStreaming:
         rows = events.groupBy("shard").applyInPandasWithState(
-            lambda group, chunks, state: run_micro_batch(job, group, chunks, state),
-            schema,
-            STATE_SCHEMA,
-            "append",
-            GroupStateTimeout.NoTimeout,
+            runner.run_micro_batch, schema, STATE_SCHEMA, "append", GroupStateTimeout.NoTimeout
         )
     else:
         # applyInPandas would hold a whole shard in memory. This sort spills to disk.
         ordered = events.repartitionById(shards, "shard").sortWithinPartitions(*ORDER)
-        rows = ordered.mapInPandas(lambda chunks: run_table(job, chunks), schema)
-    return presented(rows, job.settings.levels)
+        rows = ordered.mapInPandas(runner.run_table, schema)
+    return rows.withColumn("time", sql.timestamp_millis(sql.nullif("time", sql.lit(NO_TIME))))
 
 
 def _names(columns: str | Sequence[str]) -> tuple[str, ...]:

@@ -2,18 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
-import msgspec
 import numpy as np
 import pandas as pd
 from pyspark.sql.streaming.state import GroupState
 
 from streamconf.errors import SettingsError
-from streamconf.monitor.batch import Batch, digests, empty_batch
-from streamconf.monitor.engine import Monitor
-from streamconf_connectors.spark.events import ORDER
-from streamconf_connectors.spark.job import SparkJob
+from streamconf.monitor import Monitor, MonitorSettings
+from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.spark.events import ORDER, engine_events
 from streamconf_connectors.spark.results import result_rows
 
 STATE_SCHEMA = "snapshot binary, taken long, shards int"
@@ -21,74 +18,53 @@ CHUNK_EVENTS = 10_000
 MAX_SNAPSHOT_BYTES = 2_000_000_000  # it must fit in one Java array
 
 
-def run_table(job: SparkJob, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-    """Spark has sorted the shard, so only one chunk is in memory at a time."""
-    shard = _Shard.new(job)
-    return map(shard.take, chunks)
+@dataclass(frozen=True)
+class ShardRunner:
+    log: LogColumns
+    settings: MonitorSettings
+    shards: int
 
+    def run_table(self, chunks: Iterable[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+        """Spark has sorted the shard, so only one chunk is in memory at a time."""
+        return self._run(Monitor.from_settings(self.settings), chunks, 0)
 
-def run_micro_batch(
-    job: SparkJob, _group: Any, chunks: Iterable[pd.DataFrame], state: GroupState
-) -> Iterator[pd.DataFrame]:
-    """Spark cannot sort a stream, and any chunk may hold the earliest event."""
-    shard = _Shard.restored(job, *state.get) if state.exists else _Shard.new(job)
-    events = pd.concat(chunks, ignore_index=True).sort_values(list(ORDER))
-    for start in range(0, len(events), CHUNK_EVENTS):
-        yield shard.take(events.iloc[start : start + CHUNK_EVENTS])
-    state.update(shard.stored())
-
-
-@dataclass
-class _Shard:
-    job: SparkJob
-    monitor: Monitor
-    taken: int = 0
-
-    @classmethod
-    def new(cls, job: SparkJob) -> "_Shard":
-        return cls(job, Monitor(**msgspec.structs.asdict(job.settings)))
-
-    @classmethod
-    def restored(cls, job: SparkJob, snapshot: bytes, taken: int, shards: int) -> "_Shard":
-        monitor = Monitor.restore(bytes(snapshot))
-        try:
-            if shards != job.shards:
-                raise SettingsError(
-                    f"the state was made with shards {shards}, and cannot take {job.shards}"
-                )
-            monitor.adopt(job.settings)
-        except SettingsError as error:
-            raise SettingsError(f"{error}. Set it back, or use a new checkpointLocation") from None
-        return cls(job, monitor, taken)
-
-    def stored(self) -> tuple[bytes, int, int]:
-        snapshot = self.monitor.snapshot()
+    def run_micro_batch(
+        self, _group: object, chunks: Iterable[pd.DataFrame], state: GroupState
+    ) -> Iterator[pd.DataFrame]:
+        """Spark cannot sort a stream, and any chunk may hold the earliest event."""
+        if state.exists:
+            snapshot, taken, shards = state.get
+            monitor = self._restore(snapshot, shards)
+        else:
+            monitor, taken = Monitor.from_settings(self.settings), 0
+        rows = pd.concat(chunks, ignore_index=True).sort_values(list(ORDER))
+        starts = range(0, len(rows), CHUNK_EVENTS)
+        yield from self._run(monitor, (rows.iloc[at : at + CHUNK_EVENTS] for at in starts), taken)
+        snapshot = monitor.snapshot()
         if len(snapshot) > MAX_SNAPSHOT_BYTES:
             raise SettingsError(
                 f"a shard's state has {len(snapshot):,} bytes, and Spark can store "
                 f"{MAX_SNAPSHOT_BYTES:,}: start anew with more shards, or a lower max_keys, "
                 "max_waiting or window"
             )
-        return snapshot, self.taken, self.job.shards
+        state.update((snapshot, taken + len(rows), self.shards))
 
-    def take(self, events: pd.DataFrame) -> pd.DataFrame:
-        batch = _to_batch(events, self.job)
-        numbered = events.assign(sequence=self.taken + np.arange(len(events)))
-        self.taken += len(events)
-        return result_rows(numbered, batch, self.monitor.process_batch(batch))
+    def _run(
+        self, monitor: Monitor, chunks: Iterable[pd.DataFrame], taken: int
+    ) -> Iterator[pd.DataFrame]:
+        for rows in chunks:
+            results = monitor.run(engine_events(rows, self.log))
+            yield result_rows(rows.assign(sequence=taken + np.arange(len(rows))), results)
+            taken += len(rows)
 
-
-def _to_batch(rows: pd.DataFrame, job: SparkJob) -> Batch:
-    codes, names = pd.factorize(rows["key"], use_na_sentinel=False)
-    keys = [name if isinstance(name, str) else None for name in names]
-    batch = empty_batch(len(rows), keys, job.predictions)
-    events = batch.events
-    events["id"], events["key"] = digests(rows["id"].tolist()), codes
-    events["is_prediction"], events["has_actual"] = ~rows["is_label"], rows["is_label"]
-    for name in ("time", "actual", "fault"):
-        events[name] = rows[name]
-    for forecasts, prediction in zip(batch.forecasts.T, job.prediction_columns, strict=True):
-        forecasts["prediction"] = forecasts["low"] = forecasts["high"] = rows[prediction]
-        for name in job.uncertainty_columns:
-            forecasts[name] = rows[name]
-    return batch
+    def _restore(self, snapshot: bytes, shards: int) -> Monitor:
+        monitor = Monitor.restore(snapshot)
+        try:
+            if shards != self.shards:
+                raise SettingsError(
+                    f"the state was made with shards {shards}, and cannot take {self.shards}"
+                )
+            monitor.adopt(self.settings)
+        except SettingsError as error:
+            raise SettingsError(f"{error}. Set it back, or use a new checkpointLocation") from None
+        return monitor

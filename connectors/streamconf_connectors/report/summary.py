@@ -1,12 +1,15 @@
-"""A replay's result in two lines, from its coverage and its alerts."""
+"""What a replay found, in the words and figures that the terminal and the report share."""
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from streamconf.monitor.statistics import Tally
-from streamconf_connectors.replay.episodes import MILD_ALERT, AlertCount
+from streamconf.monitor import MonitorSettings, Tally
+from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.report.alerts import MILD_ALERT, AlertCount, Episode
 from streamconf_connectors.report.figures import counted, percent
+from streamconf_connectors.report.models import Comparison
 
 FEWEST_LABELS_TO_JUDGE = 50
 
@@ -15,6 +18,43 @@ class Verdict(NamedTuple):
     grade: str
     headline: str
     detail: str
+
+
+class Rejections(NamedTuple):
+    total: int
+    rejected: str
+    reason: str
+    detail: str
+    example: str
+
+
+class KeyFigures(NamedTuple):
+    key: str | None
+    tally: Tally
+    alerts: AlertCount
+
+
+@dataclass(frozen=True)
+class Summary:
+    log: LogColumns
+    settings: MonitorSettings
+    tallies: tuple[Tally, ...]
+    key_count: int
+    keys: list[KeyFigures]
+    """Those with alerts first."""
+    worst_keys: list[KeyFigures]
+    """By coverage alone."""
+    alerts: dict[str, AlertCount]
+    episodes: list[Episode]
+    comparison: Comparison | None
+    """None with one model."""
+    missing_labels: int
+    rejections: list[Rejections]
+    notes: list[str]
+
+    @property
+    def verdict(self) -> Verdict:
+        return judge(self.tallies[0], self.alerts)
 
 
 def judge(tally: Tally, alerts: Mapping[str, AlertCount]) -> Verdict:

@@ -1,0 +1,38 @@
+"""The recent end of a log, as the predictions that give a service its warm start."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from streamconf.errors import InputError
+from streamconf.monitor import Prediction
+from streamconf_connectors.files.database import one_row, open_database
+from streamconf_connectors.log_columns import key_of
+from streamconf_connectors.replay.job import LogFile
+from streamconf_connectors.replay.rows import read_rows, reject_bad_rows
+
+
+def read_warm_start(
+    log: LogFile, models: Sequence[str], window: int, most: int
+) -> tuple[list[Prediction], int]:
+    """The last window of each key, oldest first, and the number of rows that cannot be used."""
+    with TemporaryDirectory() as scratch, open_database(Path(scratch)) as database:
+        read_rows(database, log, Path(scratch))
+        reject_bad_rows(database, log, [*log.number_fields, "actual"])
+        usable = "rows ANTI JOIN rejected USING (row) WHERE NOT isnan(actual)"
+        counts = (f"(SELECT count(*) FROM {each})" for each in ("rows", "malformed", usable))
+        (unusable,) = one_row(database, "SELECT {} + {} - {}".format(*counts))
+        rows = database.execute(f"""
+            SELECT [{", ".join(log.key_fields)}] AS key, actual, {"scale" if log.scale else "NULL"},
+                {"[low, high]" if log.quantiles else "NULL"}, [{", ".join(log.model_fields)}]
+            FROM {usable}
+            QUALIFY row_number() OVER (PARTITION BY key ORDER BY time DESC, row DESC) <= {window}
+            ORDER BY time DESC, row DESC LIMIT {most}
+        """).fetchall()
+    if not rows:
+        raise InputError(f"no row has both a usable prediction and a value of {log.actual!r}")
+    records = []
+    for key, actual, scale, quantiles, values in reversed(rows):
+        by_model = dict(zip(models, values, strict=True))
+        records.append(Prediction(0, None, key_of(key), None, actual, scale, quantiles, by_model))
+    return records, unusable

@@ -1,0 +1,174 @@
+"""The logs that every interface must answer alike. To add one, write a function with `@case`."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from streamconf import Label, Prediction
+
+START, MINUTE = 1_700_000_000_000, 60_000
+CASES = {}
+
+
+@dataclass
+class Row:
+    id: str
+    time: int | None
+    """None is a time that cannot be read."""
+    label_time: int | None
+    predictions: dict
+    actual: float | None
+    key: tuple = ()
+    scale: float | None = None
+    quantiles: tuple | None = None
+    served: tuple | None = None
+    rejected: tuple | None = None
+    """What must be turned away, `row` or `label`, and the reason."""
+
+    @property
+    def is_answered(self):
+        return not self.rejected or self.rejected[0] == "label"
+
+
+@dataclass
+class Case:
+    rows: list
+    settings: dict = field(default_factory=dict)
+    key_texts: dict = field(default_factory=lambda: {(): None})
+    alerts: set = field(default_factory=set)
+    """Those that must fire."""
+    champions: tuple = ("m",)
+    """The models that must serve."""
+
+    def __post_init__(self):
+        self.settings = {"method": "split", "window": 30, "confidence_level": [0.8]} | self.settings
+
+    @property
+    def fits_a_table(self):
+        return len({len(row.key) for row in self.rows}) == 1
+
+    def arrivals(self):
+        """Each row and whether it is its label that comes. A bad row's label is never sent."""
+        events = [(row.time or 0, False, n) for n, row in enumerate(self.rows)]
+        events += [
+            (row.label_time or 0, True, n)
+            for n, row in enumerate(self.rows)
+            if row.is_answered and row.actual is not None
+        ]
+        return [(self.rows[n], is_label) for _, is_label, n in sorted(events)]
+
+    def records(self):
+        return [
+            Label(row.id, row.actual, row.label_time or "never")
+            if is_label
+            else Prediction(
+                row.id,
+                key=row.key[0] if len(row.key) == 1 else row.key or None,
+                time=row.time or "never",
+                predictions=row.predictions,
+                scale=row.scale,
+                quantiles=row.quantiles,
+                served=row.served,
+            )
+            for row, is_label in self.arrivals()
+        ]
+
+
+def case(make):
+    CASES[make.__name__] = make(np.random.default_rng(0))
+
+
+def plain_rows(rng, count, keys=((),), lateness=(0, 1, 7)):
+    """Two rows a minute. Each key has errors of its own size, and a tenth of labels never come."""
+    rows = []
+    for n in range(count):
+        time, which, value = START + n // 2 * MINUTE, rng.integers(len(keys)), rng.uniform(20, 80)
+        actual = value + rng.normal(0, 1 + which) if n % 10 != 9 else None
+        label_time = time + int(rng.choice(lateness)) * MINUTE
+        rows.append(Row(f"r{n}", time, label_time, {"m": value}, actual, keys[which]))
+    return rows
+
+
+@case
+def keys_of_one_field_with_late_and_early_labels(rng):
+    texts = {("a|b",): r"a\|b", ("a",): "a", ("007",): "007", ("é",): "é", (None,): None}
+    return Case(plain_rows(rng, 300, list(texts), lateness=(-3, 0, 0, 1, 40)), key_texts=texts)
+
+
+@case
+def a_plain_key_beside_its_fields(rng):
+    texts = {("a|b",): r"a\|b", ("a", "b"): "a|b"}
+    return Case(plain_rows(rng, 100, list(texts)), key_texts=texts)
+
+
+@case
+def keys_of_several_fields_with_bad_rows_and_limits(rng):
+    texts = {
+        ("a", "b"): "a|b",
+        ("a|b", None): r"a\|b|",
+        ("a", "b|"): r"a|b\|",
+        ("a\\", "b"): r"a\\|b",
+        (None, None): "|",
+    }
+    rows = plain_rows(rng, 300, list(texts))
+    for row in rows:
+        row.scale = 1.0
+    longest = ("k" * 255, "k" * 256)
+    changes = [
+        ({"id": ""}, "row", "bad_id"),
+        ({"id": "i" * 1_025}, "row", "bad_id"),
+        ({"time": None}, "row", "bad_time"),
+        ({"key": ("k" * 256, "k" * 256)}, "row", "bad_key"),
+        ({"key": ("|" * 256, "")}, "row", "bad_key"),
+        ({"predictions": {"m": 1e200}}, "row", "bad_number"),
+        ({"scale": 0.0}, "row", "bad_number"),
+        ({"id": "", "scale": -1.0}, "row", "bad_id"),
+        ({"id": "r0"}, "row", "repeated_prediction"),
+        ({"id": "r9"}, "row", "repeated_prediction"),  # which has no label, and gains none
+        ({"actual": 1e200}, "label", "bad_number"),
+        ({"label_time": None}, "label", "bad_time"),
+        ({"actual": 90.5}, "label", "outside_limits"),
+        ({"actual": 14.5}, "label", "outside_limits"),
+        ({"id": "r100"},),  # free, since the row that had it was rejected
+        ({"id": "é" * 1_024, "key": longest},),
+    ]
+    rows[100].scale, rows[100].rejected = 0.0, ("row", "bad_number")
+    for row in rows:
+        row.actual = row.actual and min(max(row.actual, 15.0), 90.0)
+    for row, (change, *rejected) in zip(rows[110::10], changes, strict=False):
+        vars(row).update(change, rejected=tuple(rejected) or None)
+    return Case(rows, {"minimum": 15, "maximum": 90}, texts | {longest: "|".join(longest)})
+
+
+@case
+def models_and_levels_with_a_scale(rng):
+    rows = plain_rows(rng, 500)
+    for n, row in enumerate(rows):
+        good = row.predictions["m"]
+        row.predictions = {"old": good + 6 * (n > 150), "new": good + rng.normal(0, 1)}
+        row.predictions["old"] = None if n % 50 == 49 else row.predictions["old"]
+        row.scale = rng.uniform(1, 2)
+    settings = {"confidence_level": [0.8, 0.5], "model_window": 100}
+    return Case(rows, settings, champions=("old", "new"))
+
+
+@case
+def quantiles_and_served_bounds_that_are_too_narrow(rng):
+    """The engine's own intervals would cover, so only scoring as served can raise the alert."""
+    rows = plain_rows(rng, 600)
+    for n, row in enumerate(rows):
+        value = row.predictions["m"]
+        row.quantiles = value - rng.uniform(0, 1), value + rng.uniform(0, 1)
+        if n > 200 and n % 5:
+            row.served = value - 0.1, None if n % 7 == 0 else value + 0.1
+    rows[50].served, rows[50].rejected = (2.0, 1.0), ("row", "bad_served")
+    return Case(rows, alerts={"under_coverage"})
+
+
+@case
+def errors_that_grow_under_the_default_method(rng):
+    rows = plain_rows(rng, 1_200, [("a",), ("b",)])
+    for row in rows[900:]:
+        row.actual = row.actual and row.actual + rng.normal(0, 30)
+    settings = {"method": "adaptive", "window": 200}
+    return Case(rows, settings, {("a",): "a", ("b",): "b"}, alerts={"error_growth"})

@@ -1,0 +1,1 @@
+from spark.session import spark  # noqa: F401

@@ -1,0 +1,80 @@
+"""The library gives what is worked out here, and every other interface gives what it gives."""
+
+import math
+from collections import defaultdict
+from fractions import Fraction
+
+import pytest
+
+import drivers
+from cases import CASES
+
+pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
+
+
+@pytest.mark.parametrize(
+    ("driver", "name"),
+    [
+        pytest.param(driver, name, id=f"{driver.__name__}-{name}")
+        for driver in (drivers.replay, drivers.kafka, drivers.spark)
+        for name, case in CASES.items()
+        if case.fits_a_table or driver is drivers.kafka
+    ],
+)
+def test_an_interface_equals_the_library(driver, name, request):
+    found = driver(CASES[name], request.getfixturevalue)
+    for ours, theirs in zip(found, drivers.library(CASES[name], None), strict=True):
+        assert ours == theirs
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_library_gives_what_the_case_says(name):
+    case = CASES[name]
+    found = drivers.library(case, None)
+    answered = [row for row, is_label in case.arrivals() if row.is_answered and not is_label]
+    assert [each[:3] for each in found.intervals] == [
+        (row.id, case.key_texts[row.key], row.time / 1000) for row in answered
+    ]
+    assert found.rejections == sorted((row.id, *row.rejected) for row in case.rows if row.rejected)
+    assert case.alerts <= {each["alert"] for each in found.alerts}
+    assert {each.model for each in found.intervals} == set(case.champions)
+    assert bool(found.model_sets) == (len(case.champions) > 1)
+
+
+@pytest.mark.parametrize("name", [n for n in CASES if CASES[n].settings["method"] == "split"])
+def test_split_intervals_equal_brute_force(name):
+    case, scores, arrived = CASES[name], defaultdict(list), set()
+    intervals = iter(drivers.library(case, None).intervals)
+    for row, is_label in case.arrivals():
+        if row.rejected and (is_label or not row.is_answered):
+            continue
+        if not is_label:
+            found = next(intervals)
+            bases, bounds = zip(*split_bands(case, scores, row, found.model), strict=True)
+            assert (found.prediction, found.basis) == (row.predictions[found.model], bases[0])
+            assert found.bounds == pytest.approx([side for pair in bounds for side in pair])
+        if row.id in arrived:
+            for model, prediction in row.predictions.items():
+                if prediction is not None:
+                    low, high = row.quantiles or (prediction, prediction)
+                    score = max(low - row.actual, row.actual - high) / (row.scale or 1)
+                    scores[model, row.key].append(score)
+                    scores[model, "pool"].append(score)
+        arrived.add(row.id)
+
+
+def split_bands(case, scores, row, model):
+    """The basis and the bounds at each level."""
+    least, most = case.settings.get("minimum", -math.inf), case.settings.get("maximum", math.inf)
+    low, high = row.quantiles or [row.predictions[model]] * 2
+    if row.served:
+        lower, upper = row.served
+        yield ("warming_up", (lower, math.inf)) if upper is None else ("served", (lower, upper))
+    for level in case.settings["confidence_level"][bool(row.served) :]:
+        basis, reach = "warming_up", math.inf
+        for source, key in (("pooled", "pool"), ("key", row.key)):
+            recent = sorted(scores[model, key][-case.settings["window"] :])
+            rank = math.ceil((len(recent) + 1) * Fraction(str(level)))
+            if rank <= len(recent):
+                basis, reach = source, recent[rank - 1] * (row.scale or 1)
+        yield basis, (max(low - reach, least), min(high + reach, most))
