@@ -75,7 +75,7 @@ def test_the_hosted_model_gives_the_published_calibration_exactly(select, monkey
     assert (name, file) == (result.selection["model"], result.model_file)
     assert [each.predictions[name] for each in history] == hosted(file, frame[480:])
     assert [each.actual for each in history] == frame.y[480:].tolist()
-    assert [each.key for each in history[:2]] == [r"0|a\|b", r"1|a\|b"]
+    assert [each.key for each in history[:2]] == [("0", "a|b"), ("1", "a|b")]
 
 
 @pytest.mark.parametrize("method", SEARCHES)

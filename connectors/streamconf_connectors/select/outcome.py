@@ -1,7 +1,7 @@
 """From a sample to the chosen model, by either method, and all that is said about it."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError
 from streamconf.inference.importance import FeatureSummary, excess_errors, summarise
-from streamconf.monitor.records import Prediction, key_text
+from streamconf.monitor import Prediction, key_fields
 from streamconf.selection.cvc import FEWEST_ROWS, MOST_MODELS_IN_TIME, cvc
 from streamconf.selection.gcv.select import gcv_select
 from streamconf.selection.paths import Moments, Standardised, lasso, ridge
@@ -150,11 +150,12 @@ class Outcome:
     def calibration_records(self) -> list[Prediction]:
         """The held-out rows, oldest first, for a warm start."""
         name, fields = self.name, [each[self.fitted_rows :] for each in self.sample.keys]
-        keys: list[Any] = list(zip(*fields, strict=True)) or [None] * len(self.actuals)
-        keys = list(fields[0]) if len(fields) == 1 else keys
+        keys: Iterable[Any] = zip(*fields, strict=True) if fields else [None] * len(self.actuals)
+        if len(fields) == 1:  # from Kafka, that is the text of the record's whole key
+            keys = fields[0] if self.job.file else (text and key_fields(text) for text in fields[0])
         rows = zip(keys, self.predictions.tolist(), self.actuals.tolist(), strict=True)
         return [
-            Prediction(row, key=key_text(key), actual=actual, predictions={name: value})
+            Prediction(row, key=key, actual=actual, predictions={name: value})
             for row, (key, value, actual) in enumerate(rows)
         ]
 

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from streamconf.arrays import Floats
 from streamconf.errors import InputError, SettingsError
-from streamconf.intervals.settings import MAX_MAGNITUDE
+from streamconf.monitor import MAX_MAGNITUDE
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.files.numbers import number_columns
 from streamconf_connectors.files.table import MOST_STRAYS, Column, Table

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 
 from streamconf.errors import InputError, SettingsError
-from streamconf.monitor.records import Prediction, key_text
+from streamconf.monitor import Prediction, key_text
 from streamconf.settings import require_known
 from streamconf_connectors.files.database import Database, file_literal, json_pointer, one_row
 from streamconf_connectors.files.reader import MAX_COLUMNS, read_table
