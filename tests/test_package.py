@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from importlib import import_module
+from inspect import isclass, isfunction
 from pathlib import Path
 
 import pytest
@@ -27,6 +28,15 @@ def test_every_public_name_loads():
     assert {"Calibrator", "Monitor"} <= set(streamconf.__all__)
     for name in streamconf.__all__:
         assert getattr(streamconf, name).__name__ == name
+
+
+@pytest.mark.parametrize("module", ["streamconf", "streamconf.sklearn", "streamconf.monitor"])
+def test_every_exported_class_and_function_has_an_example(module):
+    module = import_module(module)
+    exported = {name: getattr(module, name) for name in module.__all__}
+    defined = [each for each in exported.values() if isclass(each) or isfunction(each)]
+    assert defined
+    assert [each.__name__ for each in defined if ">>>" not in (each.__doc__ or "")] == []
 
 
 def test_starting_loads_nothing_heavy():

@@ -79,7 +79,7 @@ class CoverageAlarm:
         return snapshots.pack("CoverageAlarm", {}, {"state": self._state})
 
     @classmethod
-    def restore(cls, snapshot: bytes) -> Self:
+    def restore(cls, snapshot: snapshots.Source) -> Self:
         alarm = cls()
         _, arrays = snapshots.unpack("CoverageAlarm", snapshot)
         snapshots.require_arrays(arrays, {"state": (_Alarm.dtype, (1,))})

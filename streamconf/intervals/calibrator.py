@@ -15,8 +15,8 @@ from streamconf.arrays import Floats, bytes_of, resized
 from streamconf.compiled import specialise
 from streamconf.errors import InputError
 from streamconf.intervals import migrations
-from streamconf.intervals.adaptive.method import AdaptiveState, Advice, revision
-from streamconf.intervals.calibration import RECENT_LABELS, Calibration, RecentLabels
+from streamconf.intervals.adaptive.method import Advice, revision
+from streamconf.intervals.calibration import RECENT_LABELS
 from streamconf.intervals.inputs import checked_batch, forecast_problem, label_problem
 from streamconf.intervals.issued import Issued
 from streamconf.intervals.plan import make_plans, nodes_for_plans
@@ -32,7 +32,6 @@ from streamconf.intervals.stream import (
     IntervalFacts,
     IntervalState,
     Level,
-    Origin,
     Stream,
     Update,
     issue_one,
@@ -239,21 +238,14 @@ class Calibrator:
     def snapshot(self) -> bytes:
         """All state, as data only. `restore` continues from it bit for bit."""
         with self._lock:
-            adaptive, recent = self._levels["adaptive"], self._stream["recent"]
-            arrays = {
-                "calibrations": self._levels["calibration"],
-                "origin": self._levels["latest"][:1],
-                "recent": recent[recent["count"] > 0],
-                "updated": np.trim_zeros(self._stream["updated"][0], "b"),
-                "nodes": self._nodes[: self._stream["used"][0]],
-                "delayed_issued": self._delayed["issued"],
-                "delayed_actuals": self._delayed_actuals,
-                "adaptive": adaptive if adaptive["summary"]["labels"].any() else adaptive[:0],
-                "advice": self._delayed["advice"],
+            facts = {
+                "settings": self.settings,
+                "revision": revision(),
+                "is_from_version_1": self._is_from_version_1,
+                "origin": self._levels["latest"][["calibrator", "serial"]][0].item(),
+                "lengths": {name: len(array) for name, array in self._arrays().items()},
             }
-            facts = {"settings": self.settings, "revision": revision()}
-            facts["is_from_version_1"] = self._is_from_version_1
-            return snapshots.pack("Calibrator", facts, arrays)
+            return snapshots.pack("Calibrator", facts, self._arrays())
 
     @classmethod
     def restore(cls, snapshot: snapshots.Source) -> Self:
@@ -263,46 +255,50 @@ class Calibrator:
         )
         calibrator = cls(**facts["settings"])
         calibrator._is_from_version_1 = facts["is_from_version_1"]
-        calibrator._load_facts(arrays)
-        levels, delayed = calibrator._levels, calibrator._delayed
-        if facts["revision"] == revision():
-            learned = (len(levels) if len(arrays.get("adaptive", ())) else 0,)
-            shapes = {"adaptive": (AdaptiveState.dtype, learned)}
-            snapshots.require_arrays(arrays, {**shapes, "advice": (Advice.dtype, delayed.shape)})
-            levels["adaptive"] = resized(arrays["adaptive"], len(levels))
-            delayed["advice"] = arrays["advice"]
-        else:
-            delayed["issued"]["has_advice"] = False
-            scratch = Issued.zeros(RECENT_LABELS), Advice.zeros(RECENT_LABELS)
-            rebuild_levels(levels, calibrator._stream, *scratch)
+        calibrator._load(arrays, facts["lengths"], facts["revision"] == revision())
+        if facts["origin"]:
+            calibrator._levels["latest"][["calibrator", "serial"]] = tuple(facts["origin"])
         return calibrator
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).restore, (self.snapshot(),)
 
-    def _load_facts(self, arrays: snapshots.Arrays) -> None:
-        levels, stream, delayed = self._levels, self._stream, len(arrays.get("delayed_actuals", ()))
-        shapes: dict[str, Any] = {
-            "calibrations": (Calibration.dtype, levels.shape),
-            "origin": (Origin.dtype, (None,)),
-            "recent": (RecentLabels.dtype, (None,)),
-            "updated": (np.uint32, (None,)),
-            "nodes": (Node.dtype, (None,)),
-            "delayed_actuals": (float, (delayed,)),
-            "delayed_issued": (Issued.dtype, (delayed, len(levels))),
+    def _arrays(self) -> snapshots.Arrays:
+        """Those that are stored, less the parts that are still blank."""
+        adaptive, recent = self._levels["adaptive"], self._stream["recent"]
+        return {
+            "calibrations": self._levels["calibration"],
+            "nodes": self._nodes[: self._stream["used"][0]],
+            "recent": recent[recent["count"] > 0],
+            "updated": np.trim_zeros(self._stream["updated"][0], "b"),
+            "delayed_issued": self._delayed["issued"],
+            "delayed_actuals": self._delayed_actuals,
+            "adaptive": adaptive if adaptive["summary"]["labels"].any() else adaptive[:0],
+            "advice": self._delayed["advice"],
         }
-        snapshots.require_arrays(arrays, shapes)
+
+    def _load(self, arrays: snapshots.Arrays, lengths: Any, is_same_revision: bool) -> None:
+        levels, stream = self._levels, self._stream
+        expected = {
+            name: (blank.dtype, (lengths[name], *blank.shape[1:]))
+            for name, blank in self._arrays().items()
+            if is_same_revision or name not in ("adaptive", "advice")
+        }
+        snapshots.require_arrays(arrays, expected)
         used, updated = len(arrays["nodes"]), arrays["updated"]
         require_windows(arrays["calibrations"]["window"], levels["plan"]["window"], used)
-        levels["calibration"] = arrays["calibrations"]
-        stream["recent"] = resized(arrays["recent"], 1)
-        stream["used"], stream["updated"][0, : len(updated)] = used, updated
-        self._nodes[:used] = arrays["nodes"]
-        for field in ("calibrator", "serial") if len(arrays["origin"]) else ():
-            levels["latest"][field] = arrays["origin"][field][0]
-        self._delayed = IntervalState.zeros(delayed, len(levels))
-        self._delayed["issued"] = arrays["delayed_issued"]
+        levels["calibration"], self._nodes[:used] = arrays["calibrations"], arrays["nodes"]
+        stream["used"], stream["recent"] = used, resized(arrays["recent"], 1)
+        stream["updated"][0, : len(updated)] = updated
         self._delayed_actuals = arrays["delayed_actuals"]
+        self._delayed = IntervalState.zeros(len(self._delayed_actuals), len(levels))
+        self._delayed["issued"] = arrays["delayed_issued"]
+        if is_same_revision:
+            levels["adaptive"] = resized(arrays["adaptive"], len(levels))
+            self._delayed["advice"] = arrays["advice"]
+        else:
+            self._delayed["issued"]["has_advice"] = False
+            rebuild_levels(levels, stream, Issued.zeros(RECENT_LABELS), Advice.zeros(RECENT_LABELS))
 
     def _convert(self, interval: Interval) -> None:
         """Take in hand the facts of an interval from before an upgrade, or refuse it."""

@@ -8,7 +8,7 @@ from streamconf.arrays import Records
 from streamconf.intervals.adaptive.method import AdaptiveState, Advice
 from streamconf.intervals.calibration import Calibration, RecentLabels
 from streamconf.intervals.issued import Forecast, Issued
-from streamconf.intervals.stream import IntervalState, Origin
+from streamconf.intervals.stream import IntervalState
 from streamconf.snapshots import Arrays, Migrations, converted
 
 VERSION_1_REVISION = (
@@ -60,9 +60,8 @@ def pickled_interval(data: bytes, levels: int) -> Records | None:
 def _calibrator_from_version_1(facts: Any, old: Arrays) -> tuple[Any, Arrays]:
     learners = old["learners"]
     issued, advice = issued_and_advice(old["delayed_tickets"], facts["settings"]["method"])
-    return facts | {"revision": VERSION_1_REVISION, "is_from_version_1": True}, {
+    new = {
         "calibrations": converted(old["lanes"], Calibration.dtype),
-        "origin": Origin.zeros(0),
         "recent": recent_labels(learners[:1]),
         "updated": np.zeros(0, np.uint32),
         "nodes": old["nodes"],
@@ -71,6 +70,8 @@ def _calibrator_from_version_1(facts: Any, old: Arrays) -> tuple[Any, Arrays]:
         "adaptive": adaptive_states(learners),
         "advice": advice,
     }
+    facts |= {"revision": VERSION_1_REVISION, "is_from_version_1": True, "origin": None}
+    return facts | {"lengths": {name: len(array) for name, array in new.items()}}, new
 
 
 CALIBRATOR_MIGRATIONS: Migrations = {1: _calibrator_from_version_1}

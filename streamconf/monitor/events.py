@@ -101,7 +101,12 @@ class Basis(IntEnum):
 
 
 class Served(NamedTuple):
-    """What some predictions were answered with. The arrays have a column for each level."""
+    """What some predictions were answered with. The arrays have a column for each level.
+
+    >>> from streamconf import Monitor
+    >>> Monitor().run(Events.from_records([Prediction(1, 0.0)])).served.models
+    ['default']
+    """
 
     models: Sequence[str]
     lower: Floats
@@ -248,6 +253,14 @@ class Events:
 
     def id_digest(self, row: int) -> bytes:
         return bytes(self.rows["id"][row].tobytes())
+
+    def models_of(self, row: int) -> list[str]:
+        """Those with a prediction in this row, in an order that no other row bears on."""
+        is_present = np.isfinite(self.forecasts["prediction"][row])
+        present = dict(zip(self.models, is_present, strict=True))
+        record = self.records[row] if self.records else None
+        names = _by_model(record) if isinstance(record, Prediction) else self.models
+        return [name for name in names if present.get(name)]
 
     def statuses(self) -> Records:
         """For each event the `Status` of the checks that need no state."""

@@ -53,7 +53,12 @@ class Label(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class Band(msgspec.Struct, frozen=True, gc=False):
-    """The interval at one of several levels."""
+    """The interval at one of several levels.
+
+    >>> from streamconf import Monitor
+    >>> Monitor([0.5, 0.9]).process([Prediction(1, 0.0)])[0].bands[1].confidence_level
+    0.9
+    """
 
     confidence_level: float
     lower: float
@@ -146,7 +151,13 @@ class ModelSet(msgspec.Struct):
 
 
 class ShardReport(msgspec.Struct, omit_defaults=True):
-    """What one shard tells the first, which judges the whole stream."""
+    """What one shard tells the first, which judges the whole stream.
+
+    >>> from streamconf import Monitor
+    >>> [report] = Monitor(partition=1, partitions=2).process([Label(1, 0.0)])
+    >>> Monitor(partition=0, partitions=2).receive(report)
+    []
+    """
 
     signals: bytes = b""
     models: tuple[str, ...] = ()

@@ -90,6 +90,10 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
 
 
 def require_model_name(name: str) -> None:
+    """Raise `SettingsError` unless this can name a model.
+
+    >>> require_model_name("forest")
+    """
     if not 1 <= len(name) <= MAX_MODEL_NAME:
         raise SettingsError(
             f"the model name {name[:40]!r} must have 1 to {MAX_MODEL_NAME} characters, "

@@ -13,7 +13,14 @@ from streamconf.monitor.join.waiting import EARLY, WAITING
 
 
 class Tally(msgspec.Struct, frozen=True):
-    """How the intervals of one key, or of the whole stream, did at one level."""
+    """How the intervals of one key, or of the whole stream, did at one level.
+
+    >>> from streamconf import Monitor, Prediction
+    >>> monitor = Monitor()
+    >>> _ = monitor.process([Prediction(1, 0.0, actual=1.0, served=(-2, 2))])
+    >>> monitor.tallies()[0].mean_width
+    4.0
+    """
 
     confidence_level: float
     predictions: int
@@ -43,7 +50,12 @@ class Tally(msgspec.Struct, frozen=True):
 
 
 class Counts(msgspec.Struct, frozen=True):
-    """What the join and the table of keys hold now, and what they have turned away so far."""
+    """What the join and the table of keys hold now, and what they have turned away so far.
+
+    >>> from streamconf import Monitor
+    >>> Monitor().counts().waiting_predictions
+    0
+    """
 
     waiting_predictions: int
     early_labels: int

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from streamconf import snapshots
 from streamconf.arrays import Flags, Floats
 from streamconf.errors import InputError, SettingsError
 from streamconf.selection import series, tables
@@ -271,13 +272,19 @@ class RollingCVC:
         arrays = {name: getattr(self._blocks, name) for name in Blocks.__slots__}
         arrays["buffer"] = self._buffer[: self._buffered]
         arrays["is_member"], arrays["is_absent"] = self._is_member, self._is_absent
-        facts = {"names": self.names, "tests": self.tests, **settings}
+        facts = {"names": self.names, "tests": self.tests, "buffered": self._buffered, **settings}
         return facts, {name: array.copy() for name, array in arrays.items()}
 
     @classmethod
     def from_stored(cls, facts: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> Self:
         rolling = cls(facts["names"], facts["window"], facts["alpha"], facts["seed"])
-        rolling.tests = facts["tests"]
+        rolling.tests, models, blocks = facts["tests"], len(rolling.names), len(arrays["rows"])
+        expected = {name: (each.dtype, each.shape) for name, each in rolling.stored()[1].items()}
+        for name in ("sums", "peaks", "missing"):
+            expected[name] = expected[name][0], (models, blocks)
+        expected["rows"] = expected["rows"][0], (blocks,)
+        expected["buffer"] = expected["buffer"][0], (facts.get("buffered"), models)
+        snapshots.require_arrays(arrays, expected)
         rolling._blocks = Blocks(*(arrays[name].copy() for name in Blocks.__slots__))
         rolling._is_member = arrays["is_member"].copy()
         rolling._is_absent = arrays["is_absent"].copy()
@@ -285,14 +292,10 @@ class RollingCVC:
         return rolling
 
     def snapshot(self) -> bytes:
-        from streamconf import snapshots  # it loads numba
-
         return snapshots.pack("RollingCVC", *self.stored())
 
     @classmethod
-    def restore(cls, snapshot: bytes) -> Self:
-        from streamconf import snapshots
-
+    def restore(cls, snapshot: snapshots.Source) -> Self:
         return cls.from_stored(*snapshots.unpack("RollingCVC", snapshot))
 
     def __reduce__(self) -> tuple[Any, ...]:

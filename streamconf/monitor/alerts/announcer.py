@@ -49,7 +49,12 @@ class KeyNames:
 
 
 class AlertStatus(msgspec.Struct, frozen=True):
-    """How one kind of alert stands."""
+    """How one kind of alert stands.
+
+    >>> from streamconf import Monitor
+    >>> Monitor().alerts()["under_coverage"].is_firing
+    False
+    """
 
     is_firing: bool | None
     """For the whole stream. None where another shard's `Monitor` decides that."""

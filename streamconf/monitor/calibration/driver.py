@@ -21,7 +21,15 @@ from streamconf.monitor.settings import MAX_MODELS
 
 
 class Learners(Protocol):
-    """Models that learn online. A run calls them in the order of the events."""
+    """Models that learn online. A run calls them in the order of the events.
+
+    >>> from streamconf import Monitor, Prediction
+    >>> class Printer(Learners):
+    ...     names = ()
+    ...     def learn(self, id, actual): print(actual)
+    >>> _ = Monitor().run(Events.from_records([Prediction(1, 0.0, actual=2.0)]), Printer())
+    2.0
+    """
 
     names: Sequence[str]
     """Each must be among the events' models."""
@@ -128,9 +136,7 @@ class Driver:
 
     def _admit_models(self, row: int) -> None:
         """Give a slot to each model that this row brings. One that finds none is passed over."""
-        names, events = self._selector.names, self._events
-        is_present = np.isfinite(events.forecasts["prediction"][row])
-        present = [name for name, has in zip(events.models, is_present, strict=True) if has]
+        names, present = self._selector.names, self._events.models_of(row)
         free = [*self._idle_slots(present), *range(len(names), MAX_MODELS)]
         admitted = dict(zip(free, [name for name in present if name not in names], strict=False))
         self.state = memory.with_blank_models(self.state, list(admitted))

@@ -188,8 +188,10 @@ def rebuild_all(
             levels: Array[Calibration] = keys.calibrations[slot, model]
             recent = keys.recent[levels[0].recent_row]
             for level in range(len(plans)):
-                if (row := levels[level].adaptive_row) != BLANK:
-                    rebuild(plans[level], levels[level], keys.adaptive[row], recent, issued, advice)
+                own = levels[level]
+                if own.adaptive_row != BLANK:
+                    adaptive = keys.adaptive[own.adaptive_row]
+                    rebuild(plans[level], own, adaptive, recent, issued, advice)
 
 
 @kernel
