@@ -4,16 +4,17 @@ import json
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from harness import eventually
 from streamconf import Label, Prediction, SnapshotError, snapshots
-from streamconf.monitor import Basis, MonitorSettings
+from streamconf.monitor import Basis, MonitorSettings, Served
 from streamconf_connectors.kafka.client import Partition, connect
 from streamconf_connectors.kafka.settings import KafkaSettings
 from streamconf_connectors.service import changelog
 from streamconf_connectors.service.changelog import Changelog, Progress
-from streamconf_connectors.service.shard import Inputs, Shard
+from streamconf_connectors.service.shard import Inputs, Issued, Shard
 
 
 @pytest.fixture
@@ -115,9 +116,9 @@ def test_a_restore_scores_what_the_journal_says_was_issued(cluster, partition):
     with closing(cluster.writer(partition.topic)) as writer:
         writer.begin()
         log.write_snapshot(writer, Progress("group", {}), shard)
-        _, issued = shard.apply(inputs)
-        issued.arrays["model"][:], issued.arrays["basis"][:] = issued.models.index("b"), Basis.KEY
-        issued.arrays["lower"][:], issued.arrays["upper"][:] = [-4, -1], [6, 2]
+        lower, upper = np.array([[[-4, -1]] * 2, [[6, 2]] * 2])
+        served = Served(["b", "b"], lower, upper, np.full((2, 2), Basis.KEY))
+        issued = Issued.of([(np.array([0, 2]), served)])
         log.write_entry(writer, Progress("group", {}, 1), inputs, issued)
         writer.commit("group", {})
     monitor = Changelog(cluster, partition).restore(partition)[1].monitor
@@ -147,3 +148,15 @@ def test_served_bounds_are_scored_through_a_kill(service):
         1,
         pytest.approx(22),
     )
+
+
+def test_a_commit_with_more_models_than_one_batch_holds_is_replayed_as_it_was():
+    records = [
+        Prediction(n, None, "k", n, n % 7.0, predictions={f"m{n // 3}": 0}) for n in range(330)
+    ]
+    inputs, settings = Inputs(bytes(330), records, []), MonitorSettings(confidence_level=0.5)
+    first, second = Shard.new(settings), Shard.new(settings)
+    _, issued = first.apply(inputs)
+    assert len(list(first.host.batches(records))) > 1
+    assert second.replay(inputs, issued, had_bad_control=False) == 0
+    assert second.monitor.tallies() == first.monitor.tallies()

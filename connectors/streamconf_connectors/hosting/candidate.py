@@ -133,9 +133,9 @@ class Candidate:
         return [None]
 
     def _count(self, answer: float | None) -> float | None:
-        number = usable_number(answer)
-        self.counters.failures += number is None
-        self.counters.failed_answers = self.counters.failed_answers + 1 if number is None else 0
+        number, counters = usable_number(answer), self.counters
+        counters.failures += number is None
+        counters.failed_answers = counters.failed_answers + 1 if number is None else 0
         return number
 
     def _warn(self, error: Exception) -> None:

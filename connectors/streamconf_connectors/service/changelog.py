@@ -79,7 +79,8 @@ class Changelog:
                     if entry.models is None:
                         recovery.replay(shard, entry.inputs, timestamp, len(counts) > 1)
                     else:
-                        shard.replay(entry.inputs, Issued(entry.models, arrays), len(counts) > 1)
+                        issued = Issued(entry.models, arrays["issued"])
+                        shard.replay(entry.inputs, issued, len(counts) > 1)
                     self._journal_bytes += raw.size
         if not (is_empty or shard):
             raise SnapshotError("its snapshot has been deleted, or other data was written there")
@@ -98,7 +99,7 @@ class Changelog:
         self, writer: Writer, progress: Progress, inputs: Inputs, issued: Issued
     ) -> int | None:
         facts, replaced = _EntryFacts(progress, inputs, issued.models), None
-        parts = snapshots.parts("Entry", facts, issued.arrays)
+        parts = snapshots.parts("Entry", facts, {"issued": issued.packed})
         if self._unsent:
             count = math.ceil(_INCREMENTAL_PACE * _size(parts) / PIECE_BYTES)
             if self._send(writer, islice(self._unsent, count)) == _INCREMENTAL_END:

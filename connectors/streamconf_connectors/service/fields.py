@@ -10,7 +10,7 @@ import msgspec
 
 from streamconf.monitor import Input, Label, Prediction
 from streamconf_connectors.service.config import FieldSettings
-from streamconf_connectors.service.control import Control
+from streamconf_connectors.service.shard import Control
 
 _FORECAST_FIELDS = ("prediction", "predictions", "features")
 

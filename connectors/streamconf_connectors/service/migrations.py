@@ -12,7 +12,7 @@ from typing import TypeAlias
 import msgspec
 import numpy as np
 
-from streamconf.monitor import Basis, Prediction
+from streamconf.monitor import Basis, Prediction, Served
 from streamconf.times import epoch_millis
 from streamconf_connectors.kafka.client import (
     TRANSACTION_MILLIS,
@@ -118,16 +118,14 @@ class IntervalRecovery:
 
 
 def _as_issued(intervals: dict[int, _Interval], levels: int) -> Issued:
-    models = sorted({each.model for each in intervals.values()})
     bands = [band for each in intervals.values() for band in each.bands or [each]]
     bases, shape = Basis.names(), (len(intervals), levels)
     lower = [-math.inf if band.lower is None else band.lower for band in bands]
     upper = [math.inf if band.upper is None else band.upper for band in bands]
-    arrays = {
-        "row": np.array(list(intervals), int),
-        "model": np.array([models.index(each.model) for each in intervals.values()], int),
-        "lower": np.reshape(lower, shape),
-        "upper": np.reshape(upper, shape),
-        "basis": np.array([bases.index(band.basis) for band in bands], np.uint8).reshape(shape),
-    }
-    return Issued(models, arrays)
+    served = Served(
+        [each.model for each in intervals.values()],
+        np.reshape(lower, shape),
+        np.reshape(upper, shape),
+        np.array([bases.index(band.basis) for band in bands], np.uint8).reshape(shape),
+    )
+    return Issued.of([(np.array(list(intervals), int), served)])

@@ -10,9 +10,8 @@ import numpy as np
 
 from streamconf.monitor import Alert, IntervalRecord, ModelSet, Output, Rejection, ShardReport
 from streamconf_connectors.service.consumer import MERGED_BUFFERS, Delivery
-from streamconf_connectors.service.control import Control
 from streamconf_connectors.service.decode import MAX_RECORD_BYTES, Unreadable
-from streamconf_connectors.service.shard import Inputs
+from streamconf_connectors.service.shard import Control, Inputs
 
 MAX_MESSAGE_KEY_BYTES = 4_096
 Outbox: TypeAlias = dict[tuple[str, int | None], list[tuple[bytes | None, bytes]]]
@@ -75,23 +74,17 @@ def address(
     if max(map(len, filter(None, keys)), default=0) > MAX_MESSAGE_KEY_BYTES:
         keys = list(map(_fitting, keys))
     outbox["intervals", None] = list(zip(keys, map(_encode, intervals), strict=True))
-    if len(outputs) > len(intervals):
-        for each in outputs:
-            if type(each) is Alert:
-                outbox["alerts", None].append((_encode([each.alert, each.key]), _encode(each)))
-            elif type(each) is ShardReport:
-                outbox["control", 0].append((None, _encode(Control(report=each))))
-            elif type(each) is ModelSet:
-                _address_model_set(outbox, each, partitions)
+    for each in outputs if len(outputs) > len(intervals) else ():
+        if type(each) is Alert:
+            outbox["alerts", None].append((_encode([each.alert, each.key]), _encode(each)))
+        elif type(each) is ShardReport:
+            outbox["control", 0].append((None, _encode(Control(report=each))))
+        elif type(each) is ModelSet:
+            outbox["model-sets", 0].append((_encode(each.key), _encode(each)))
+            choice = Control(model_set=msgspec.structs.replace(each, pvalues={}, mean_losses={}))
+            for follower in range(1, partitions) if each.key is None else ():
+                outbox["control", follower].append((None, _encode(choice)))
     return outbox
-
-
-def _address_model_set(outbox: Outbox, model_set: ModelSet, partitions: int) -> None:
-    outbox["model-sets", 0].append((_encode(model_set.key), _encode(model_set)))
-    if model_set.key is None:
-        choice = msgspec.structs.replace(model_set, pvalues={}, mean_losses={})
-        for follower in range(1, partitions):
-            outbox["control", follower].append((None, _encode(Control(model_set=choice))))
 
 
 def _fitting(key: bytes | None) -> bytes | None:

@@ -12,7 +12,7 @@ from streamconf.monitor import Prediction, require_model_name
 from streamconf_connectors.hosting import load_model
 from streamconf_connectors.kafka.client import Partition, connect
 from streamconf_connectors.service.config import Config
-from streamconf_connectors.service.control import Control, Piece, Publication
+from streamconf_connectors.service.shard import Control, Piece, Publication
 from streamconf_connectors.service.topics import prepare_topics
 
 MAX_HISTORY = 500_000

@@ -1,7 +1,10 @@
 """All of a task's state that records change: its `Monitor`, and the models that it hosts."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
+from itertools import count
 from typing import IO, Any, NamedTuple, Self
 
 import msgspec
@@ -13,21 +16,51 @@ from streamconf.errors import InputError, StreamconfError
 from streamconf.monitor import (
     Input,
     Label,
+    ModelSet,
     Monitor,
     MonitorSettings,
     Output,
     Prediction,
     Rejection,
-    Results,
     Served,
+    ShardReport,
 )
+from streamconf.times import Time
 from streamconf_connectors.hosting import Host
-from streamconf_connectors.service.control import Control, Piece, Publication
 
 log = logging.getLogger(__name__)
 BAD_CONTROL = "bad_control"
 MAX_PUBLISHED = 5
 _IDENTITIES_KEPT = 10_000
+
+
+class Publication(msgspec.Struct):
+    """What a job hands to every task. A model's file travels beside it, as the array `file`."""
+
+    identity: str
+    """A task applies each identity once."""
+    model: str | None = None
+    warm_start: list[Prediction] = msgspec.field(default_factory=list, name="history")
+
+
+class Piece(msgspec.Struct):
+    """Part of a publication's container. All its pieces come in one transaction."""
+
+    index: int
+    count: int
+    data: bytes
+
+
+class Control(msgspec.Struct, omit_defaults=True):
+    """What a task is told on its partition of the control topic. Has one field beside `time`."""
+
+    time: Time = None
+    report: ShardReport | None = msgspec.field(default=None, name="evidence")
+    """From another task, to the first."""
+    model_set: ModelSet | None = None
+    """From the first task, to each of the others."""
+    piece: Piece | None = None
+    withdraw: str | None = None
 
 
 class Inputs(msgspec.Struct):
@@ -40,32 +73,37 @@ class Inputs(msgspec.Struct):
 
     def in_order(self) -> list[Input]:
         kinds: list[Iterator[Any]] = [iter(self.predictions), iter(self.labels)]
-        return [next(kinds[kind]) for kind in self.order]
+        return list(map(next, map(kinds.__getitem__, self.order)))
 
 
 class Issued(NamedTuple):
-    """The intervals of one commit: their events' numbers, models, bounds and bases, as arrays."""
+    """The intervals of one commit, packed for the journal."""
 
     models: list[str]
-    arrays: dict[str, Records]
+    packed: Records  # as bytes
 
     @classmethod
-    def of(cls, runs: list[Results]) -> Self:
-        models: list[str] = []
-        start, columns = 0, []
-        for results in runs:
-            codes = results.intervals(as_codes=True)["model"].astype(np.uint32) + len(models)
-            columns.append((np.uint32(results.answered + start), codes, *results.served[1:]))
-            models += results.events.models
-            start += len(results.events)
-        joined = map(np.concatenate, zip(*columns, strict=True))
-        return cls(models, dict(zip(("row", "model", *Served._fields[1:]), joined, strict=False)))
+    def of(cls, rows_and_served: Iterable[tuple[Records, Served]]) -> Self:
+        codes, parts = defaultdict[str, int](count().__next__), []
+        for rows, (models, lower, upper, basis) in rows_and_served:
+            part = np.empty(len(rows), _issued_type(lower.shape[1]))
+            part["model"] = np.fromiter(map(codes.__getitem__, models), int, len(rows))
+            part["row"], part["lower"], part["upper"], part["basis"] = rows, lower, upper, basis
+            parts.append(part.tobytes())
+        return cls(list(codes), np.frombuffer(b"".join(parts), np.uint8))
 
-    def between(self, start: int, stop: int) -> tuple[Records, Served]:
+    def between(self, start: int, stop: int, levels: int) -> tuple[Records, Served]:
         """For the events from `start` to `stop`, numbered from 0."""
-        span = slice(*np.searchsorted(self.arrays["row"], [start, stop]))
-        rows, codes, *bounds = (array[span] for array in self.arrays.values())
-        return rows.astype(int) - start, Served([self.models[n] for n in codes.tolist()], *bounds)
+        every = self.packed.view(_issued_type(levels))
+        part = every[slice(*np.searchsorted(every["row"], [start, stop]))]
+        models = [self.models[code] for code in part["model"].tolist()]
+        return part["row"] - start, Served(models, part["lower"], part["upper"], part["basis"])
+
+
+@cache
+def _issued_type(levels: int) -> np.dtype[Any]:
+    bounds = [("lower", "<f8", (levels,)), ("upper", "<f8", (levels,)), ("basis", "u1", (levels,))]
+    return np.dtype([("row", "<i4"), ("model", "<i4"), *bounds])
 
 
 class _ModelOrigins(msgspec.Struct):
@@ -99,17 +137,22 @@ class Shard:
         if not self.host.models:
             for prediction in inputs.predictions:
                 prediction.features = None  # they would only swell the journal
-        runs = [self.monitor.run(*batch) for batch in self.host.batches(inputs.in_order())]
-        for results in runs:
+        start, served = 0, []
+        for events, learners in self.host.batches(inputs.in_order()):
+            results = self.monitor.run(events, learners)
             outputs += results.records()
-        return outputs, Issued.of(runs)
+            served.append((start + results.answered, results.served))
+            start += len(events)
+        return outputs, Issued.of(served)
 
     def replay(self, inputs: Inputs, issued: Issued, had_bad_control: bool) -> int:
         """Take a commit again, as it was served. Returns how many intervals `issued` lacked."""
         self._obey(inputs.control, must_load=had_bad_control)
         start = lacking = 0
         for events, learners in self.host.batches(inputs.in_order()):
-            rows, served = issued.between(start, start + len(events))
+            rows, served = issued.between(
+                start, start + len(events), len(self.monitor.settings.levels)
+            )
             events.set_served(rows, served)
             answered = self.monitor.run(events, learners).answered
             lacking += len(np.setdiff1d(answered, rows, assume_unique=True))
