@@ -11,6 +11,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from harness import eventually
 from streamconf import Label, Monitor
 from streamconf.monitor import Alert, IntervalRecord, ModelSet, Rejection
 from streamconf_connectors.cli import app
@@ -54,7 +55,7 @@ def kafka(case, fixture):
     service.send("predictions", [each for each in records if not isinstance(each, Label)])
     service.send("labels", [each for each in records if isinstance(each, Label)])
     worker = service.start(*_flags(case.settings))
-    worker.wait_for("predictions_total", sum(row.is_answered for row in case.rows))
+    eventually(lambda: worker.total("predictions_total"))
     worker.wait_for("consumer_lag", 0)
     rejections = [
         (

@@ -6,8 +6,7 @@ import pytest
 
 from streamconf import Label, Monitor, Prediction
 from streamconf.monitor import Alert, Tally
-from streamconf_connectors.report.alerts import AlertCount
-from streamconf_connectors.report.summary import judge
+from streamconf_connectors.report.findings import AlertCount, judge
 
 
 def drifting(calm_again):

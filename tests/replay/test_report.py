@@ -9,8 +9,8 @@ import pytest
 
 from streamconf import Monitor
 from streamconf.monitor import MAX_MODEL_NAME, MAX_MODELS, Alert, ModelSet
-from streamconf_connectors.report.alerts import TITLES
 from streamconf_connectors.report.axes import position_axis, value_axis, without_outliers
+from streamconf_connectors.report.findings import ALERT_TITLES
 
 
 @pytest.fixture
@@ -56,7 +56,7 @@ def test_size_is_bounded_with_the_most_of_everything(replay, announce):
     alerts = [
         (2 * row + (state == "resolved"), alert(kind, state, key))
         for row in range(len(keys))
-        for kind in TITLES
+        for kind in ALERT_TITLES
         for key, state in ((None, "firing"), (None, "resolved"), (keys[row], "firing"))
     ]
     halves = [tuple(models[:20:2]), tuple(models[1:20:2])]

@@ -50,7 +50,7 @@ def with_log_options(without: Sequence[str] = ()) -> Callable[[Command], Command
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def run(**arguments: Any) -> None:
-            from streamconf_connectors.replay.job import LogFile
+            from streamconf_connectors.replay.log_file import LogFile
 
             values = {each.name: arguments.pop(each.name) for each in added}
             given = {name: value for name, value in values.items() if value is not None}

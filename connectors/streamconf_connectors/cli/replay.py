@@ -24,17 +24,15 @@ def replay(
     settings: dict[str, Any],
 ) -> None:
     """Show what intervals a log of predictions would have had."""
-    from streamconf_connectors.replay.job import ReplayJob
     from streamconf_connectors.replay.terminal import replay_in_terminal
 
-    replay_in_terminal(ReplayJob(log, out, load_settings(MonitorSettings, settings), verbatim))
+    replay_in_terminal(log, load_settings(MonitorSettings, settings), out, verbatim)
 
 
 def demo(out: Annotated[Path, _OUT] = Path("streamconf-demo")) -> None:
     """Replay real flight delays that come with the package."""
     from streamconf_connectors.demo import INTRODUCTION, LOG
-    from streamconf_connectors.replay.job import ReplayJob
     from streamconf_connectors.replay.terminal import replay_in_terminal
 
     typer.echo(INTRODUCTION)
-    replay_in_terminal(ReplayJob(LOG, out))
+    replay_in_terminal(LOG, MonitorSettings(), out, verbatim=False)

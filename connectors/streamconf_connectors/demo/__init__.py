@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from streamconf_connectors.replay.job import LogFile
+from streamconf_connectors.replay.log_file import LogFile
 
 FLIGHTS = Path(__file__).with_name("flights.csv.gz")
 INTRODUCTION = """\

@@ -12,25 +12,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamconf.monitor import Events, Monitor, Results
-from streamconf.times import BAD_TIME, LATEST_TIME
+from streamconf.times import BAD_TIME
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.log_columns import LogColumns
-from streamconf_connectors.replay.notices import append_notices
+from streamconf_connectors.replay.outputs import append_notices
 from streamconf_connectors.replay.rows import Fields, add_rejected, chunk_rows, part, position_field
-
-_NEVER = 2 * LATEST_TIME  # the position of a label whose time cannot be read
 
 
 class _Chunk(NamedTuple):
     events: Events
-    fields: Fields
+    origins: Fields
+    """Each event's `row`, and whether it `is_label`."""
     rows: str
     """SQL for the part of `rows` that its predictions are, in order."""
     share_done: float
 
 
 def sort_arrivals(database: Database, log: LogColumns) -> None:
-    """Put the `rows` that are not rejected in order, and make `labels`."""
+    """Put the `rows` that are not rejected in order, and make `labels`. BAD_TIME sorts last."""
     steps_back = "SELECT time < lag(time) OVER () AS is_back FROM rows"
     if one_row(
         database, f"SELECT EXISTS (FROM rejected) OR EXISTS (FROM ({steps_back}) WHERE is_back)"
@@ -42,7 +41,7 @@ def sort_arrivals(database: Database, log: LogColumns) -> None:
     position = f"{position_field(log)} + {log.delay_millis}"
     database.execute(f"""
         CREATE TABLE labels AS
-        SELECT {f"coalesce(label_time, {_NEVER})" if log.label_time else position} AS position,
+        SELECT {f"coalesce(label_time, {BAD_TIME})" if log.label_time else position} AS position,
             row, actual
         FROM rows WHERE actual IS NOT NULL {"ORDER BY position, row" if log.label_time else ""}
     """)
@@ -54,8 +53,8 @@ def run_arrivals(
     """Make `intervals`, add to `rejected` and write notices to `folder`. Yields the share done."""
     for number, (chunk, results) in enumerate(_answered(_chunks(database, log), monitor)):
         _store_intervals(database, chunk, results, is_first=number == 0)
-        add_rejected(database, chunk.fields, results.statuses)
-        rows = chunk.fields["row"]
+        add_rejected(database, chunk.origins, results.statuses)
+        rows = chunk.origins["row"]
         append_notices(folder, [(int(rows[event]), each) for event, each in results.notices])
         yield chunk.share_done
     database.execute("""
@@ -91,9 +90,10 @@ def _chunks(database: Database, log: LogColumns) -> Iterator[_Chunk]:
             of_labels = labels.get(name, np.zeros(len(labels["row"]), values.dtype))
             fields[name] = np.concatenate([values, of_labels])[order[:end]]
         if log.time:
-            fields["time"] = np.where(fields["position"] == _NEVER, BAD_TIME, fields["position"])
+            fields["time"] = fields["position"]
         done = (rows_done + labels_done) / (all_rows + all_labels)
-        yield _Chunk(log.events(fields, keys or [()]), fields, rows, done)
+        origins = {name: fields[name] for name in ("row", "is_label")}
+        yield _Chunk(log.events(fields, keys or [()]), origins, rows, done)
 
 
 def _predictions(database: Database, log: LogColumns, rows: str) -> tuple[list[Any], Fields]:

@@ -1,12 +1,15 @@
 """The files that a replay writes."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from streamconf.monitor import Basis, Results, Status
+import msgspec
+
+from streamconf.monitor import Alert, Basis, ModelSet, Notice, Results, Status
 from streamconf_connectors.files.database import Database, identifier, literal, one_row
 from streamconf_connectors.files.output import guarded, needs_guard
 from streamconf_connectors.files.table import Table
-from streamconf_connectors.replay.job import ReplayJob
+from streamconf_connectors.log_columns import LogColumns
 
 INTERVALS = "intervals.csv"
 ALERTS = "alerts.jsonl"
@@ -16,15 +19,31 @@ REPORT = "report.html"
 OUTPUTS = (INTERVALS, ALERTS, MODEL_SETS, REJECTED, REPORT)
 
 
-def write_intervals(database: Database, job: ReplayJob, path: Path) -> int:
+def append_notices(folder: Path, notices: Sequence[tuple[int, Notice]]) -> None:
+    """Each goes to the file of its kind, with the `row` of the input that caused it.
+
+    They are written as they come, so that none stays in memory.
+    """
+    for kind, name in ((Alert, ALERTS), (ModelSet, MODEL_SETS)):
+        with (folder / name).open("ab") as file:
+            file.writelines(
+                msgspec.json.encode(msgspec.to_builtins(notice) | {"row": row}) + b"\n"
+                for row, notice in notices
+                if isinstance(notice, kind)
+            )
+
+
+def write_intervals(
+    database: Database, log: LogColumns, levels: Sequence[float], verbatim: bool, path: Path
+) -> int:
     """Returns the number of rows whose id or key was guarded against a spreadsheet."""
-    is_guarded = "false" if job.verbatim else f"{needs_guard('id')} OR {needs_guard('key')}"
+    is_guarded = "false" if verbatim else f"{needs_guard('id')} OR {needs_guard('key')}"
     (guards,) = one_row(database, f"SELECT count(*) FROM intervals WHERE {is_guarded}")
-    cell, text = guarded if guards else str, str if job.verbatim else guarded
-    models = ", ".join(text(literal(name)) for name in job.log.prediction)
-    columns = {"id": cell("id") if job.log.id else "row", "key": cell("key")}
+    cell, text = guarded if guards else str, str if verbatim else guarded
+    models = ", ".join(text(literal(name)) for name in log.prediction)
+    columns = {"id": cell("id") if log.id else "row", "key": cell("key")}
     columns["time"] = _iso_time(database)
-    for name in Results.interval_fields(job.settings.levels):
+    for name in Results.interval_fields(levels):
         columns[name] = identifier(name)
         if name == "upper":
             columns["actual"] = "actual"

@@ -6,10 +6,9 @@ import numpy as np
 
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.replay.rows import position_field
-from streamconf_connectors.report.alerts import Episode
 from streamconf_connectors.report.axes import Axis, position_axis
+from streamconf_connectors.report.findings import Episode, Summary
 from streamconf_connectors.report.replay import CloseUp, Rolling, Spans, Timeline, replay_page
-from streamconf_connectors.report.summary import Summary
 
 MOST_BUCKETS = 1_000
 MOST_SAMPLES = 400

@@ -16,7 +16,7 @@ from streamconf_connectors.files.reader import read_table
 from streamconf_connectors.files.table import Table
 from streamconf_connectors.files.times import time_columns
 from streamconf_connectors.log_columns import LogColumns
-from streamconf_connectors.replay.job import LogFile
+from streamconf_connectors.replay.log_file import LogFile
 
 CHUNK_ROWS = 122_880  # one of DuckDB's row groups
 

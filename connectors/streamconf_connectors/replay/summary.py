@@ -1,17 +1,26 @@
 """Adding up what a replay found."""
 
 import heapq
+import math
+from collections.abc import Container
+from pathlib import Path
 from typing import NamedTuple
 
-from streamconf.monitor import MAX_MAGNITUDE, Monitor
-from streamconf_connectors.files.database import Database, one_row
+import msgspec
+
+from streamconf.monitor import MAX_MAGNITUDE, Alert, ModelSet, Monitor
+from streamconf.times import LATEST_TIME
+from streamconf_connectors.files.database import Database, file_literal, one_row
 from streamconf_connectors.log_columns import LogColumns
-from streamconf_connectors.replay import notices
-from streamconf_connectors.report.alerts import AlertCount
-from streamconf_connectors.report.summary import KeyFigures, Rejections, Summary, shortfall
+from streamconf_connectors.replay.outputs import ALERTS, MODEL_SETS
+from streamconf_connectors.report import findings
+from streamconf_connectors.report.findings import MILD_ALERT, AlertCount, Comparison, Episode
 
 MOST_KEYS = 500  # a key can take 5 KB once escaped, and the report must stay under 5 MB
 WORST_KEYS = 5
+MOST_EPISODES = 200
+MOST_SWITCHES = 5
+_COUNTS = "count(*), count(*) - count(ended) FROM episodes"
 
 
 class CellCounts(NamedTuple):
@@ -37,27 +46,55 @@ def count_cells(database: Database, log: LogColumns) -> CellCounts:
     return CellCounts(row[0], row[1], row[2], row[3:])
 
 
+def load_notices(database: Database, folder: Path, has_time: bool) -> None:
+    """Make `model_sets`, and `episodes` with a row for each time that an alert fired."""
+    time = f"coalesce(epoch_ms((json ->> 'time')::TIMESTAMP), {LATEST_TIME})"
+    notices = f"""SELECT json ->> 'key' AS key, (json ->> 'row')::BIGINT AS row,
+        {time if has_time else "row"} AS position, json FROM read_ndjson_objects"""
+    database.execute(f"""
+        CREATE TABLE alerts AS
+            SELECT json ->> 'alert' AS alert, json ->> 'state' AS state, *
+            FROM ({notices}({file_literal(folder / ALERTS)}));
+        CREATE TABLE episodes AS
+            SELECT rowid AS ordinal, alert, key, json AS fired, row AS fired_row,
+                position AS fired_at, lead(json) OVER same AS ended,
+                lead(row) OVER same AS ended_row, lead(position) OVER same AS ended_at
+            FROM alerts WINDOW same AS (PARTITION BY alert, key ORDER BY rowid)
+            QUALIFY state = 'firing';
+        DROP TABLE alerts;
+        CREATE TABLE model_sets AS
+            SELECT key IS NOT NULL AS is_of_key, position,
+                (json -> 'members')::VARCHAR[] AS members,
+                (json ->> 'previous_champion') IS NOT NULL AS is_switch,
+                if(is_switch AND NOT is_of_key, json, NULL) AS switch
+            FROM ({notices}({file_literal(folder / MODEL_SETS)}))
+    """)
+
+
 def summarise(
     database: Database, log: LogColumns, monitor: Monitor, cells: CellCounts, guards: int
-) -> Summary:
+) -> findings.Summary:
     tallies = monitor.key_tallies() if log.key else {}
-    alerts = notices.count_by_key(database, tallies)
+    alerts = _count_by_key(database, tallies)
     keys = [
-        KeyFigures(key, each[0], alerts.get(key, AlertCount())) for key, each in tallies.items()
+        findings.KeyFigures(key, each[0], alerts.get(key, AlertCount()))
+        for key, each in tallies.items()
     ]
     comparison = None
     if len(log.prediction) > 1:
         missing = dict(zip(log.prediction, cells.missing_predictions, strict=True))
-        comparison = notices.compare(database, monitor.model_set(), missing)
-    return Summary(
+        comparison = _compare(database, monitor.model_set(), missing)
+    return findings.Summary(
         log=log,
         settings=monitor.settings,
         tallies=monitor.tallies(),
         key_count=len(keys),
         keys=heapq.nlargest(MOST_KEYS, keys, key=_concern),
-        worst_keys=heapq.nlargest(WORST_KEYS, keys, key=lambda each: shortfall(each.tally)),
-        alerts=notices.count_by_alert(database),
-        episodes=notices.chief_episodes(database),
+        worst_keys=heapq.nlargest(
+            WORST_KEYS, keys, key=lambda each: findings.shortfall(each.tally)
+        ),
+        alerts=_count_by_alert(database),
+        episodes=_chief_episodes(database),
         comparison=comparison,
         missing_labels=cells.missing_labels,
         rejections=count_rejections(database),
@@ -65,17 +102,65 @@ def summarise(
     )
 
 
-def count_rejections(database: Database) -> list[Rejections]:
+def count_rejections(database: Database) -> list[findings.Rejections]:
     rows = database.execute("""
         SELECT count(*), rejected, reason, detail, arg_min(
             coalesce('row ' || row, 'line ' || line) || ': ' || left(original, 200), rowid)
         FROM rejections GROUP BY rejected, reason, detail ORDER BY 1 DESC, 2, 3, 4
     """).fetchall()
-    return [Rejections(*row) for row in rows]
+    return [findings.Rejections(*row) for row in rows]
 
 
-def _concern(key: KeyFigures) -> tuple[int, int, float]:
-    return key.alerts.firing, key.alerts.fired, shortfall(key.tally)
+def _chief_episodes(database: Database) -> list[Episode]:
+    """Serious before mild, then still firing before ended, the stream before keys, latest first."""
+    rows = database.execute(f"""
+        SELECT {", ".join(Episode._fields)} FROM episodes
+        ORDER BY alert = '{MILD_ALERT}', ended IS NOT NULL, key IS NOT NULL, ordinal DESC
+        LIMIT {MOST_EPISODES}
+    """).fetchall()
+    decode = msgspec.json.Decoder(Alert).decode
+    return [
+        Episode(decode(fired), fired_row, fired_at, decode(ended) if ended else None, *end)
+        for fired, fired_row, fired_at, ended, *end in rows
+    ]
+
+
+def _count_by_alert(database: Database) -> dict[str, AlertCount]:
+    query = f"SELECT alert, {_COUNTS} GROUP BY alert ORDER BY alert = '{MILD_ALERT}', alert"
+    return {alert: AlertCount(*counts) for alert, *counts in database.execute(query).fetchall()}
+
+
+def _count_by_key(database: Database, keys: Container[str | None]) -> dict[str | None, AlertCount]:
+    """Only for `keys`, since any number of others may have come and gone."""
+    found = database.execute(f"SELECT key, {_COUNTS} WHERE key IS NOT NULL GROUP BY key")
+    return {key: AlertCount(*counts) for key, *counts in iter(found.fetchone, None) if key in keys}
+
+
+def _compare(database: Database, latest: ModelSet | None, missing: dict[str, int]) -> Comparison:
+    """`missing` has every model, in the log's order, with the rows that it did not predict."""
+    served = dict(database.execute("SELECT model, count(*) FROM intervals GROUP BY 1").fetchall())
+    models = []
+    for index, name in enumerate(missing):
+        tested: tuple[bool, bool | None, float, float] = False, None, math.nan, math.nan
+        if latest and name in latest.pvalues:
+            pvalue, loss = latest.pvalues[name], latest.mean_losses[name]
+            tested = name == latest.champion, name in latest.members, pvalue, loss
+        models.append(findings.ModelFigures(name, *tested, served.get(index, 0), missing[name]))
+    if latest:
+        leaders = [latest.champion, *latest.members]
+        models.sort(key=lambda each: math.inf if math.isnan(each.mean_loss) else each.mean_loss)
+        models.sort(key=lambda each: [*leaders, each.name].index(each.name))
+    last = database.execute(f"""
+        SELECT switch FROM model_sets WHERE switch IS NOT NULL
+        ORDER BY rowid DESC LIMIT {MOST_SWITCHES}
+    """).fetchall()
+    switches = [msgspec.json.decode(each, type=findings.Switch) for (each,) in reversed(last)]
+    counts = "SELECT count(switch), count(*) FILTER (is_switch AND is_of_key) FROM model_sets"
+    return Comparison(latest, models, switches, *one_row(database, counts))
+
+
+def _concern(key: findings.KeyFigures) -> tuple[int, int, float]:
+    return key.alerts.firing, key.alerts.fired, findings.shortfall(key.tally)
 
 
 def _notes(monitor: Monitor, cells: CellCounts, guards: int) -> list[str]:

@@ -6,29 +6,25 @@ from pathlib import Path
 from rich import box, table
 from rich.console import Console
 
-from streamconf.monitor import Tally
+from streamconf.monitor import MonitorSettings, Tally
 from streamconf_connectors.progress import progress_bar
-from streamconf_connectors.replay.job import ReplayJob
+from streamconf_connectors.replay.log_file import LogFile
 from streamconf_connectors.replay.outputs import ALERTS, INTERVALS, MODEL_SETS, REJECTED, REPORT
 from streamconf_connectors.replay.run import run_replay
-from streamconf_connectors.report import figures, models
-from streamconf_connectors.report.alerts import TITLES, describe
+from streamconf_connectors.report import figures, findings
 from streamconf_connectors.report.figures import percent, printable, short_key_name, shortened
-from streamconf_connectors.report.summary import Summary
+from streamconf_connectors.report.findings import ALERT_TITLES, Summary, describe_episode
 
 _FIRING_SHOWN = 5
 _MODELS_SHOWN = 10
 _STYLES = {"good": "bold green", "unsure": "bold yellow", "bad": "bold red"}
 
 
-def replay_in_terminal(job: ReplayJob) -> None:
+def replay_in_terminal(log: LogFile, settings: MonitorSettings, out: Path, verbatim: bool) -> None:
     with progress_bar() as progress:
-        summary = run_replay(job, progress)
-    # Users' text is never markup.
-    _print_summary(Console(markup=False, emoji=False, highlight=False), summary, job.out)
+        summary = run_replay(log, settings, out, verbatim, progress)
+    console = Console(markup=False, emoji=False, highlight=False)  # users' text is never markup
 
-
-def _print_summary(console: Console, summary: Summary, out: Path) -> None:
     def say(text: str, style: str | None = None) -> None:
         console.print(printable(text, console.encoding), style=style, soft_wrap=True)
 
@@ -44,8 +40,8 @@ def _print_summary(console: Console, summary: Summary, out: Path) -> None:
         ]
         console.print(_tally_table("Key", keys))
     if comparison := summary.comparison:
-        say(models.headline(comparison), "bold")
-        for line in models.switch_lines(comparison):
+        say(findings.comparison_headline(comparison), "bold")
+        for line in findings.switch_lines(comparison):
             say(line)
         console.print(_model_table(comparison.models, console.encoding))
     for line in _alert_lines(summary):
@@ -72,10 +68,10 @@ def _print_summary(console: Console, summary: Summary, out: Path) -> None:
 
 def _alert_lines(summary: Summary) -> Iterator[str]:
     for alert, count in summary.alerts.items():
-        yield f"{TITLES[alert]}: {count.fired:,} fired, {count.firing:,} still firing"
+        yield f"{ALERT_TITLES[alert]}: {count.fired:,} fired, {count.firing:,} still firing"
         firing = [each for each in summary.episodes if each.fired.alert == alert and not each.ended]
         shown = firing[:_FIRING_SHOWN]
-        yield from (f"  {describe(each)}" for each in shown)
+        yield from (f"  {describe_episode(each)}" for each in shown)
         if shown and count.firing > len(shown):
             yield f"  and {count.firing - len(shown):,} more"
     if summary.alerts:
@@ -87,15 +83,15 @@ def _tally_table(subject: str, rows: Sequence[tuple[str, Tally]]) -> table.Table
     return _table([subject], figures.TALLY_HEADINGS, cells)
 
 
-def _model_table(ranked: Sequence[models.ModelFigures], encoding: str) -> table.Table:
+def _model_table(ranked: Sequence[findings.ModelFigures], encoding: str) -> table.Table:
     rows = [
-        [printable(shortened(each.name), encoding), models.status(each)]
-        + [text for text, _ in models.model_cells(each)]
+        [printable(shortened(each.name), encoding), findings.model_status(each)]
+        + [text for text, _ in findings.model_cells(each)]
         for each in ranked[:_MODELS_SHOWN]
     ]
     if ranked[_MODELS_SHOWN:]:
         rows.append([f"and {len(ranked) - _MODELS_SHOWN} more"])
-    return _table(models.HEADINGS[:2], models.HEADINGS[2:], rows)
+    return _table(findings.MODEL_HEADINGS[:2], findings.MODEL_HEADINGS[2:], rows)
 
 
 def _table(texts: Iterable[str], numbers: Iterable[str], rows: Iterable[list[str]]) -> table.Table:

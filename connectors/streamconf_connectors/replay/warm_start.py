@@ -8,7 +8,7 @@ from streamconf.errors import InputError
 from streamconf.monitor import Prediction
 from streamconf_connectors.files.database import one_row, open_database
 from streamconf_connectors.log_columns import key_of
-from streamconf_connectors.replay.job import LogFile
+from streamconf_connectors.replay.log_file import LogFile
 from streamconf_connectors.replay.rows import read_rows, reject_bad_rows
 
 

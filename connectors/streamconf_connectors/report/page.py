@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jinja2
 from markupsafe import Markup
 
-from streamconf_connectors.report import alerts, figures, models
+from streamconf_connectors.report import figures, findings
 
 _PACKAGE = "streamconf_connectors.report"
 
@@ -28,7 +28,7 @@ def render_page(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals |= {"alerts": alerts, "figures": figures, "models": models}
+    environment.globals |= {"figures": figures, "findings": findings}
     environment.filters["printable"] = figures.printable
     environment.filters["thousands"] = "{:,}".format
     page = environment.get_template(template)

@@ -4,16 +4,13 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from streamconf.arrays import Floats
-from streamconf_connectors.report.alerts import TITLES
+from streamconf.arrays import Floats, Records
 from streamconf_connectors.report.axes import Axis, value_axis, without_outliers
 from streamconf_connectors.report.charts import Chart
 from streamconf_connectors.report.figures import percent, printable, shortened
-from streamconf_connectors.report.models import ModelFigures
+from streamconf_connectors.report.findings import ALERT_TITLES, ModelFigures, Summary
 from streamconf_connectors.report.page import render_page
-from streamconf_connectors.report.summary import Summary
 
 MOST_MODELS = 20
 _STRIP = 0.035  # of a chart's height
@@ -26,7 +23,7 @@ class CloseUp(NamedTuple):
     """Successive predictions of one key. Averages would hide how often an actual is outside."""
 
     key: str | None
-    at: NDArray[np.int64]
+    at: Records
     lower: Floats
     upper: Floats
     actual: Floats
@@ -36,7 +33,7 @@ class Rolling(NamedTuple):
     span: int
     """How many predictions each point looks back over."""
     first: int
-    at: NDArray[np.int64]
+    at: Records
     coverage: Floats
     width: Floats
 
@@ -119,10 +116,12 @@ def _mark_alerts(chart: Chart, spans: Iterable[Spans], keys: str) -> None:
     for alert, is_of_key, starts, ends in spans:
         if is_of_key:
             strips += 1
-            label, top = f"{TITLES[alert]}: {keys}", -_STRIP * strips
+            label, top = f"{ALERT_TITLES[alert]}: {keys}", -_STRIP * strips
             chart.spans(f"strip {alert}", label, starts, ends, top, top + 0.8 * _STRIP)
         else:
-            chart.spans(f"shade {alert}", f"{TITLES[alert]}: whole stream", starts, ends, 0, 1)
+            chart.spans(
+                f"shade {alert}", f"{ALERT_TITLES[alert]}: whole stream", starts, ends, 0, 1
+            )
 
 
 def _timeline_chart(

@@ -95,9 +95,8 @@ class _Source:
         fields = {name: self._time(column) for name, column in times.items()}
         for name, column in numbers.items():
             fields[name] = self._find(column, "numbers", types.NumericType)[0].cast("double")
-        parts = [
-            self._find(name, "plain values", types.AtomicType)[0].cast("string") for name in key
-        ]
+        found = (self._find(name, "plain values", types.AtomicType) for name in key)
+        parts = [column.cast("string") for column, _ in found]
         fields["key"] = sql.to_json(sql.array(*parts)) if key else sql.lit("[]")
         fields["shard"] = _shard(parts, self._shards)
         id_, _ = self._find(self._id, "text or integers", *_IDS)
@@ -142,8 +141,7 @@ class _Source:
 
 def _shard(key: list[Column], shards: int) -> Column:
     """Checkpoints keep each key in the shard that this gives, so it must never change."""
-    escaped = (
-        sql.regexp_replace(sql.coalesce(each, sql.lit("")), r"[\\|]", r"\\$0") for each in key
-    )
+    parts = (sql.coalesce(each, sql.lit("")) for each in key)
+    escaped = (sql.regexp_replace(each, r"[\\|]", r"\\$0") for each in parts)
     text = key[0] if len(key) == 1 else sql.concat_ws("|", *escaped)
     return sql.pmod(sql.xxhash64(text), sql.lit(shards)).cast("int")

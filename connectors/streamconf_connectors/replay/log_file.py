@@ -1,6 +1,6 @@
-"""What to replay, and how."""
+"""A log in a file, as `replay` and `calibrate` take it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from streamconf.errors import InputError, SettingsError
@@ -11,7 +11,7 @@ from streamconf_connectors.log_columns import LogColumns, as_flag
 
 @dataclass(frozen=True, kw_only=True)
 class LogFile(LogColumns):
-    """A log in a file, with the options that settle how its cells are read."""
+    """The last three options settle how its cells are read."""
 
     file: Path
     time_format: str | None = None
@@ -26,14 +26,3 @@ class LogFile(LogColumns):
             raise SettingsError(f"--decimal must be . or , and not {self.decimal!r}")
         if not self.file.exists() or self.file.is_dir():
             raise InputError(f"there is no file {self.file}")
-
-
-@dataclass(frozen=True)
-class ReplayJob:
-    log: LogFile
-    out: Path
-    settings: MonitorSettings = field(default_factory=MonitorSettings)
-    verbatim: bool = False
-
-    def __post_init__(self) -> None:
-        self.log.require_readable(self.settings)
