@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.extending import intrinsic
 
 from streamconf.errors import SettingsError
 
@@ -55,3 +56,24 @@ def specialise(function: Function, *arguments: object) -> Function:
     It also skips the type check: pass only arrays that the package made itself.
     """
     return cast(Function, cast(Any, function).compile(tuple(map(numba.typeof, arguments))))
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def structs_in(_: Any, buffer: Any, dtype: Any) -> Any:
+    """`np.frombuffer`, which a kernel without reference counts cannot call."""
+    kind = numba.types.Array(dtype.dtype, 1, "C")
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        source = context.make_array(buffer)(context, builder, arguments[0])
+        view = context.make_array(kind)(context, builder)
+        size = context.get_constant(numba.intp, dtype.dtype.size)
+        data, length = (
+            builder.bitcast(source.data, view.data.type),
+            builder.udiv(source.nitems, size),
+        )
+        context.populate_array(
+            view, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None
+        )
+        return view._getvalue()
+
+    return kind(buffer, dtype), generate

@@ -34,6 +34,7 @@ from streamconf.intervals.stream import (
     Level,
     Stream,
     Update,
+    copy_at_once,
     issue_one,
     issue_point,
     learn_one,
@@ -57,7 +58,7 @@ class Interval(msgspec.Struct, frozen=True, gc=False, eq=False):
     prediction: float
     lower: Any
     upper: Any
-    state: bytes
+    state: bytearray
     """What the calibrator needs in order to learn from the label."""
 
     def __contains__(self, actual: float) -> bool:
@@ -127,14 +128,10 @@ class Calibrator:
         self._levels["calibration"][["rank", "radius"]] = (1, np.inf)
         self._levels["latest"] = (secrets.randbits(63), xxh32_intdigest(revision().encode()), 0)
         self._nodes = Node.zeros(nodes_for_plans(self._levels["plan"]))
-        # The state of the interval at hand, as bytes and as structs.
-        self._bytes = memoryview(bytearray(levels * IntervalState.dtype.itemsize))
-        self._interval: Any = np.frombuffer(self._bytes, IntervalState.dtype)
-        self._issue = specialise(issue_one, self._levels, self._interval, 0.0, 0.0, 0.0, 0.0)
-        self._issue_point = specialise(issue_point, self._levels, self._interval, 0.0)
-        self._learn = specialise(
-            learn_one, self._levels, self._stream, self._nodes, self._interval, 0.0
-        )
+        self._state_bytes, state = levels * IntervalState.dtype.itemsize, bytearray()
+        self._issue = specialise(issue_one, self._levels, state, 0.0, 0.0, 0.0, 0.0)
+        self._issue_point = specialise(issue_point, self._levels, state, 0.0)
+        self._learn = specialise(learn_one, self._levels, self._stream, self._nodes, state, 0.0)
         self._delayed = IntervalState.zeros(0, levels)
         self._delayed_actuals: Floats = np.zeros(0)
 
@@ -150,48 +147,40 @@ class Calibrator:
             scale: The model's own estimate of how far off it is. Widths follow it.
             quantiles: The model's own low and high quantile. Both are moved until they cover.
         """
-        levels, interval = self._levels, self._interval
-        with self._lock:
-            try:
-                if scale is None and quantiles is None:
-                    lower, upper = self._issue_point(levels, interval, prediction)
-                else:
-                    low, high = (prediction, prediction) if quantiles is None else quantiles
-                    unit = 1.0 if scale is None else scale
-                    lower, upper = self._issue(levels, interval, prediction, low, high, unit)
-            except (TypeError, ValueError, OverflowError):
-                lower = upper = NOT_A_BOUND
-            if lower != lower:
-                raise InputError(forecast_problem(prediction, scale, quantiles))
-            if self._has_one_level:
-                return Interval(prediction, lower, upper, self._bytes.tobytes())
-            lowers, uppers = (tuple(interval["issued"][of].tolist()) for of in ("lower", "upper"))
-            return Interval(prediction, lowers, uppers, self._bytes.tobytes())
+        state = bytearray(self._state_bytes)
+        try:
+            if scale is None and quantiles is None:
+                lower, upper = self._issue_point(self._levels, state, prediction)
+            else:
+                low, high = (prediction, prediction) if quantiles is None else quantiles
+                unit = 1.0 if scale is None else scale
+                lower, upper = self._issue(self._levels, state, prediction, low, high, unit)
+        except (TypeError, ValueError, OverflowError):
+            lower = upper = NOT_A_BOUND
+        if lower != lower:
+            raise InputError(forecast_problem(prediction, scale, quantiles))
+        if self._has_one_level:
+            return Interval(prediction, lower, upper, state)
+        issued = np.frombuffer(state, IntervalState.dtype)["issued"]
+        lowers, uppers = tuple(issued["lower"].tolist()), tuple(issued["upper"].tolist())
+        return Interval(prediction, lowers, uppers, state)
 
     def update(self, interval: Interval, actual: float) -> None:
         """Learn from the label of an interval: at any time, in any order, once for each."""
-        with self._lock:
-            try:
-                self._bytes[:] = interval.state
-            except (AttributeError, TypeError, ValueError):
-                self._convert(interval)
-            try:
-                failure = self._learn(
-                    self._levels, self._stream, self._nodes, self._interval, actual
-                )
-            except (TypeError, OverflowError):
-                failure = Update.BAD_LABEL
-            if failure and failure == Update.OTHER_ORIGIN:
-                self._convert(interval)
-                failure = self._learn(
-                    self._levels, self._stream, self._nodes, self._interval, actual
-                )
-        if failure:
-            raise InputError(
-                "this interval has had its label: update takes each interval once"
-                if failure == Update.REPEATED
-                else label_problem(self._levels["plan"][0], actual)
-            )
+        try:
+            failure = self._learn(self._levels, self._stream, self._nodes, interval.state, actual)
+        except AttributeError:
+            failure = Update.OTHER_ORIGIN
+        except (TypeError, OverflowError):
+            failure = Update.BAD_LABEL
+        if not failure:
+            return
+        if failure == Update.OTHER_ORIGIN:
+            self.update(self._converted(interval), actual)
+        elif failure == Update.REPEATED:
+            raise InputError("this interval has had its label: update takes each interval once")
+        else:
+            raise InputError(label_problem(self._levels["plan"][0], actual))
 
     def run(
         self,
@@ -232,20 +221,21 @@ class Calibrator:
         with self._lock:
             self._delayed["origin"] = (*self._levels["latest"][0].item()[:2], 0)
             for interval, actual in zip(self._delayed, self._delayed_actuals, strict=True):
-                self._learn(self._levels, self._stream, self._nodes, interval, actual)
+                self._learn(self._levels, self._stream, self._nodes, bytearray(interval), actual)
             self._delayed, self._delayed_actuals = self._delayed[:0], self._delayed_actuals[:0]
 
     def snapshot(self) -> bytes:
         """All state, as data only. `restore` continues from it bit for bit."""
         with self._lock:
+            arrays = self._arrays()
             facts = {
                 "settings": self.settings,
                 "revision": revision(),
                 "is_from_version_1": self._is_from_version_1,
                 "origin": self._levels["latest"][["calibrator", "serial"]][0].item(),
-                "lengths": {name: len(array) for name, array in self._arrays().items()},
+                "lengths": {name: len(array) for name, array in arrays.items()},
             }
-            return snapshots.pack("Calibrator", facts, self._arrays())
+            return snapshots.pack("Calibrator", facts, arrays)
 
     @classmethod
     def restore(cls, snapshot: snapshots.Source) -> Self:
@@ -265,12 +255,17 @@ class Calibrator:
 
     def _arrays(self) -> snapshots.Arrays:
         """Those that are stored, less the parts that are still blank."""
-        adaptive, recent = self._levels["adaptive"], self._stream["recent"]
+        live = self._levels, self._stream, self._nodes[: self._stream["used"][0]]
+        levels, stream, nodes = copies = [np.empty_like(array) for array in live]
+        copy_at_once(tuple(map(bytes_of, live)), tuple(map(bytes_of, copies)))
+        if stream["used"][0] > len(nodes):  # another thread has lengthened a window
+            return self._arrays()
+        adaptive, recent = levels["adaptive"], stream["recent"]
         return {
-            "calibrations": self._levels["calibration"],
-            "nodes": self._nodes[: self._stream["used"][0]],
+            "calibrations": levels["calibration"],
+            "nodes": nodes,
             "recent": recent[recent["count"] > 0],
-            "updated": np.trim_zeros(self._stream["updated"][0], "b"),
+            "updated": np.trim_zeros(stream["updated"][0], "b"),
             "delayed_issued": self._delayed["issued"],
             "delayed_actuals": self._delayed_actuals,
             "adaptive": adaptive if adaptive["summary"]["labels"].any() else adaptive[:0],
@@ -300,22 +295,19 @@ class Calibrator:
             self._delayed["issued"]["has_advice"] = False
             rebuild_levels(levels, stream, Issued.zeros(RECENT_LABELS), Advice.zeros(RECENT_LABELS))
 
-    def _convert(self, interval: Interval) -> None:
-        """Take in hand the facts of an interval from before an upgrade, or refuse it."""
+    def _converted(self, interval: Interval) -> Interval:
+        """An interval from before an upgrade, with its facts alone. Any other is refused."""
         data, levels = interval.state if isinstance(interval, Interval) else b"", len(self._levels)
         calibrator, present_revision, _ = self._levels["latest"][0].item()
-        self._interval[:] = 0
+        state = migrations.pickled_interval(data, levels) if self._is_from_version_1 else None
         if data.startswith(np.int64(calibrator).tobytes()):
-            size = IntervalFacts.dtype.itemsize
-            facts = np.frombuffer(data, np.uint8).reshape(levels, -1)[:, :size]
-            bytes_of(self._interval).reshape(levels, -1)[:, :size] = facts
-        elif self._is_from_version_1 and (
-            (old := migrations.pickled_interval(data, levels)) is not None
-        ):
-            self._interval[:] = old
-        else:
+            state, facts = IntervalState.zeros(levels), np.s_[:, : IntervalFacts.dtype.itemsize]
+            old = np.frombuffer(data, np.uint8).reshape(levels, -1)
+            bytes_of(state).reshape(levels, -1)[facts] = old[facts]
+        if state is None:
             raise InputError(
                 "update takes an interval from this calibrator's predict_interval, then the label"
             )
-        self._interval["origin"][["calibrator", "revision"]] = (calibrator, present_revision)
-        self._interval["issued"]["has_advice"] = False
+        state["origin"][["calibrator", "revision"]] = (calibrator, present_revision)
+        state["issued"]["has_advice"] = False
+        return msgspec.structs.replace(interval, state=bytearray(state))

@@ -48,7 +48,7 @@ def issued_and_advice(tickets: Records, method: str) -> tuple[Records, Records]:
     return issued, converted(tickets["advice"], Advice.dtype, _RENAMED)
 
 
-def pickled_interval(data: bytes, levels: int) -> Records | None:
+def pickled_interval(data: bytes | bytearray, levels: int) -> Records | None:
     """What an `Interval` of version 1 carried, if this can be one."""
     if len(data) != levels * _PICKLED_INTERVAL.itemsize:
         return None

@@ -1,6 +1,7 @@
 """The kernels behind `Calibrator`: all the levels of one stream, per event or in batch.
 
 Each array passed from Python costs about as much as an event, so the per-event kernels take few.
+They hold the interpreter's lock and share no scratch, so threads need no other lock for them.
 """
 
 from enum import IntEnum
@@ -8,8 +9,8 @@ from typing import Annotated
 
 import numpy as np
 
-from streamconf.arrays import Floats
-from streamconf.compiled import entry_kernel, kernel
+from streamconf.arrays import Floats, Records
+from streamconf.compiled import entry_kernel, kernel, structs_in
 from streamconf.intervals.adaptive.method import AdaptiveState, Advice
 from streamconf.intervals.calibration import (
     Calibration,
@@ -59,6 +60,10 @@ class IntervalState(IntervalFacts):
     advice: Advice
 
 
+_INTERVAL = IntervalState.dtype
+_INTERVAL_BYTES = _INTERVAL.itemsize
+
+
 class Update(IntEnum):
     LEARNED = 0
     BAD_LABEL = 1
@@ -69,13 +74,14 @@ class Update(IntEnum):
 @entry_kernel
 def issue_one(
     levels: Array[Level],
-    interval: Array[IntervalState],
+    state: bytearray,
     prediction: float,
     low: float,
     high: float,
     scale: float,
 ) -> tuple[float, float]:
-    """Fill `interval` and return the first level's bounds: NaN for a bad forecast."""
+    """Fill an interval's `state` and return the first level's bounds: NaN for a bad forecast."""
+    interval: Array[IntervalState] = structs_in(state, _INTERVAL)
     first, origin, latest = interval[0].issued, interval[0].origin, levels[0].latest
     forecast = first.forecast
     forecast.prediction, forecast.low, forecast.high, forecast.scale = prediction, low, high, scale
@@ -89,10 +95,8 @@ def issue_one(
 
 
 @entry_kernel
-def issue_point(
-    levels: Array[Level], interval: Array[IntervalState], prediction: float
-) -> tuple[float, float]:
-    return issue_one(levels, interval, prediction, prediction, prediction, 1.0)
+def issue_point(levels: Array[Level], state: bytearray, prediction: float) -> tuple[float, float]:
+    return issue_one(levels, state, prediction, prediction, prediction, 1.0)
 
 
 @entry_kernel
@@ -100,9 +104,12 @@ def learn_one(
     levels: Array[Level],
     stream: Array[Stream],
     nodes: Array[Node],
-    interval: Array[IntervalState],
+    state: bytearray,
     actual: float,
 ) -> int:
+    if len(state) != len(levels) * _INTERVAL_BYTES:
+        return Update.OTHER_ORIGIN.value
+    interval: Array[IntervalState] = structs_in(state, _INTERVAL)
     origin, latest = interval[0].origin, levels[0].latest
     if origin.calibrator != latest.calibrator or origin.revision != latest.revision:
         return Update.OTHER_ORIGIN.value
@@ -155,6 +162,15 @@ def run_batch(
             head = head + 1 if head + 1 < len(queue) else 0
             learned += 1
     return -1
+
+
+@entry_kernel
+def copy_at_once(sources: tuple[Records, ...], copies: tuple[Records, ...]) -> None:
+    """Copy arrays of bytes, with no other thread's event between them."""
+    for index in range(len(sources)):
+        source, copy = sources[index], copies[index]
+        for place in range(len(source)):
+            copy[place] = source[place]
 
 
 @entry_kernel
