@@ -176,10 +176,11 @@ class Calibrator:
         if not failure:
             return
         if failure == Update.OTHER_ORIGIN:
-            self.update(self._converted(interval), actual)
-        elif failure == Update.REPEATED:
+            state = self._converted(interval)
+            failure = self._learn(self._levels, self._stream, self._nodes, state, actual)
+        if failure == Update.REPEATED:
             raise InputError("this interval has had its label: update takes each interval once")
-        else:
+        if failure:
             raise InputError(label_problem(self._levels["plan"][0], actual))
 
     def run(
@@ -295,8 +296,8 @@ class Calibrator:
             self._delayed["issued"]["has_advice"] = False
             rebuild_levels(levels, stream, Issued.zeros(RECENT_LABELS), Advice.zeros(RECENT_LABELS))
 
-    def _converted(self, interval: Interval) -> Interval:
-        """An interval from before an upgrade, with its facts alone. Any other is refused."""
+    def _converted(self, interval: Interval) -> bytearray:
+        """The facts of an interval from before an upgrade. Any other is refused."""
         data, levels = interval.state if isinstance(interval, Interval) else b"", len(self._levels)
         calibrator, present_revision, _ = self._levels["latest"][0].item()
         state = migrations.pickled_interval(data, levels) if self._is_from_version_1 else None
@@ -310,4 +311,4 @@ class Calibrator:
             )
         state["origin"][["calibrator", "revision"]] = (calibrator, present_revision)
         state["issued"]["has_advice"] = False
-        return msgspec.structs.replace(interval, state=bytearray(state))
+        return bytearray(state)

@@ -13,7 +13,7 @@ from streamconf.monitor.calibration import memory
 from streamconf.monitor.calibration.kernel import Batch, Stop, run_events
 from streamconf.monitor.calibration.memory import State
 from streamconf.monitor.champion.selector import ModelSelector
-from streamconf.monitor.events import Bounds, Events, Status, key_digests
+from streamconf.monitor.events import Bounds, Events, key_digests
 from streamconf.monitor.join.waiting import WAITING
 from streamconf.monitor.outcomes import NO_MODEL, Match, Outcome
 from streamconf.monitor.records import ModelSet
@@ -107,13 +107,13 @@ class Driver:
         points, lows, highs = (events.forecasts[field] for field in ("prediction", "low", "high"))
         statuses, matches = outcomes["status"], outcomes["signal"]["match"]
         ids, is_prediction = events.rows["id"].view("V16").tolist(), events.rows["is_prediction"]
-        start = 0
+        start, pairings = 0, (Match.FOUND.value, Match.CLAIMED.value)
         for end in [*np.flatnonzero(is_prediction).tolist(), len(events)]:
             self._advance(start, end)
-            if start < end and is_prediction[start] and statuses[start] == Status.ACCEPTED:
+            if start < end and is_prediction[start] and not statuses[start]:
                 learners.keep(start, ids[start])
             for row, match in enumerate(matches[start:end].tolist(), start):
-                if match in (Match.FOUND, Match.CLAIMED):
+                if match in pairings:
                     learners.learn(ids[row], outcomes["actual"][row].item())
             answers = learners.predict(end) if end < len(events) else None
             for column, answer in zip(columns, answers or (), strict=False):
