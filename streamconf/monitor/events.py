@@ -138,6 +138,7 @@ class Bounds(Struct):
     lower: float
     upper: float
     basis: UInt8
+    is_bounded: bool  # on every side that was asked for
     is_given: bool  # by the caller
 
 

@@ -200,12 +200,16 @@ def _serve(plan: Plan, issued: Issued, given: Array[Bounds], level: int, served:
     if level < len(given) and given[level].is_given:
         own = given[level]
         served.lower, served.upper, served.basis = own.lower, own.upper, own.basis
-        has_bounds = is_bounded(plan, own.lower, own.upper)
+        served.is_bounded = is_bounded(plan, own.lower, own.upper)
+        served.is_bounded &= own.basis != Basis.WARMING_UP.value
     else:
-        served.lower, served.upper, has_bounds = issued.lower, issued.upper, issued.is_bounded
-        served.basis = Basis.POOLED.value if issued.is_pooled else Basis.KEY.value
-    if not has_bounds:
-        served.basis = Basis.WARMING_UP.value
+        served.lower, served.upper, served.is_bounded = (
+            issued.lower,
+            issued.upper,
+            issued.is_bounded,
+        )
+        source = Basis.POOLED.value if issued.is_pooled else Basis.KEY.value
+        served.basis = source if issued.is_bounded else Basis.WARMING_UP.value
 
 
 @kernel
@@ -223,7 +227,7 @@ def _score(state: State, entry: JoinEntry, outcome: Outcome) -> None:
         if slot != WHOLE_STREAM:
             count_label(plan, keys.tallies[slot, level], bounds, prediction, actual)
     side = int(actual > served[0].upper) - int(actual < served[0].lower)
-    outcome.signal.side = side if served[0].basis != Basis.WARMING_UP.value or side else UNBOUNDED
+    outcome.signal.side = side if served[0].is_bounded or side else UNBOUNDED
     outcome.key_slot, outcome.actual, outcome.error = slot, actual, abs(actual - prediction)
 
 

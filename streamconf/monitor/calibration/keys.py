@@ -27,6 +27,7 @@ from streamconf.structs import Array, Struct
 IN_USE = 1  # the queue of keys, least recently used first
 KEY_QUEUES = 2
 BLANK = 0  # the row of `adaptive` and of `recent` that stands in until a calibration is warm
+_LABELS_TO_KEEP_RECENT = 10  # before then the window all but decides, so there is nothing to lose
 
 
 class KeyRow(Struct):
@@ -202,19 +203,20 @@ def _note_recent(keys: Keys, own: Calibration, forecast: Forecast, actual: float
 
 @kernel
 def _allot_rows(plan: Plan, keys: Keys, calibration: Calibration, level: int) -> None:
+    head = keys.head[0]
     if calibration.adaptive_row == BLANK and plan.method == ADAPTIVE and is_warm(calibration):
-        head = keys.head[0]
         calibration.adaptive_row = head.adaptive_rows
         head.adaptive_rows += 1
-        if level == 0:
-            calibration.recent_row = head.recent_rows
-            head.recent_rows += 1
+    has_learned = keys.adaptive[calibration.adaptive_row].summary.labels >= _LABELS_TO_KEEP_RECENT
+    if calibration.recent_row == BLANK and level == 0 and has_learned:
+        calibration.recent_row = head.recent_rows
+        head.recent_rows += 1
 
 
 @kernel
 def count_prediction(plan: Plan, tally: TallySums, served: Bounds, prediction: float) -> None:
     tally.predictions += 1
-    if served.basis == Basis.WARMING_UP.value:
+    if not served.is_bounded:
         tally.unbounded += 1
     else:
         tally.pooled += served.basis == Basis.POOLED.value
@@ -228,6 +230,6 @@ def count_label(
     tally.labels += 1
     tally.missed_below += actual < served.lower
     tally.missed_above += actual > served.upper
-    if served.basis != Basis.WARMING_UP.value:
+    if served.is_bounded:
         tally.bounded_labels += 1
         tally.score_sum += interval_score(plan, served.lower, served.upper, prediction, actual)

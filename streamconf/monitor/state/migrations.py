@@ -55,8 +55,8 @@ def _join(old: Arrays, method: str) -> Arrays:
     chosen, served = issued[waiting["row"], waiting["model"]], Bounds.zeros(*issued.shape[::2])
     source = np.where(chosen["is_pooled"], Basis.POOLED, Basis.KEY)
     served["basis"][waiting["row"]] = np.where(chosen["is_bounded"], source, Basis.WARMING_UP)
-    for side in ("lower", "upper"):
-        served[side][waiting["row"]] = chosen[side]
+    for field in ("lower", "upper", "is_bounded"):
+        served[field][waiting["row"]] = chosen[field]
     return {
         "join.head": converted(old["join_head"], JoinHead.dtype, _RENAMED),
         "join.entries": entries,
