@@ -1,4 +1,4 @@
-"""Which columns of a log hold what. Replay, `calibrate` and Spark all work from this.
+"""Which columns of a log hold what. Every job over a log works from this.
 
 A job copies the columns to fields with fixed names, so that users' names stay out of queries.
 """
@@ -20,18 +20,26 @@ def as_flag(keyword: str) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class LogColumns:
-    """Each is named as its keyword is. All but `delay` hold names of columns."""
+    """Each is named as its keyword is. All but `delay` and `has_actuals` hold names of columns.
+
+    With `has_actuals`, the columns `actual` and `label_time` are in a second table. It also has
+    the `key` and `target_time` columns, or without a target time the `id`, under the same names.
+    A label is known at its `label_time`, or else `delay` after the target time, or without one
+    `delay` after its prediction. It is never known before its target time.
+    """
 
     prediction: Sequence[str]
     actual: str
     id: str | None = None
     key: Sequence[str] = ()
     time: str | None = None
+    target_time: str | None = None
     label_time: str | None = None
     delay: str | None = None
     scale: str | None = None
     quantiles: Sequence[str] = ()
     served: Sequence[str] = ()
+    has_actuals: bool = False
 
     def require_valid(
         self, settings: monitor.MonitorSettings, spell: Callable[[str], str] = str
@@ -55,18 +63,42 @@ class LogColumns:
                 raise SettingsError(f"{spell(keyword)} takes two columns: the low and the high")
         if self.label_time and self.delay:
             raise SettingsError(f"give {spell('label_time')} or {spell('delay')}, not both")
-        for keyword in ("label_time", "delay"):
+        for keyword in ("target_time", "label_time", "delay"):
             if getattr(self, keyword) and not self.time:
                 raise SettingsError(f"{spell(keyword)} needs {spell('time')}")
-        if self.delay and duration_millis(spell("delay"), self.delay) > settings.max_wait_millis:
+        if self.has_actuals and not (self.target_time or self.id):
+            raise SettingsError(
+                f"a table of actuals needs {spell('target_time')} or {spell('id')}, "
+                "to say which predictions each actual is for"
+            )
+        if self._delay_millis(spell("delay")) > settings.max_wait_millis:
             raise SettingsError(
                 f"{spell('delay')} {self.delay} is longer than {spell('max_wait')} "
                 f"{settings.max_wait}, so every prediction would expire before its label"
             )
 
+    def require_label_arrival(self, spell: Callable[[str], str] = str) -> None:
+        """Labels that are taken as known too soon make intervals look narrower than they can be."""
+        if self.time and not (self.delay or self.label_time or self.target_time):
+            raise SettingsError(
+                f"{spell('time')} does not say when the actuals became known. Give "
+                f"{spell('target_time')} (the moment that each prediction is about), "
+                f"{spell('label_time')}, or {spell('delay')}, such as 24h, or 0 for at once"
+            )
+
     @property
     def delay_millis(self) -> int:
-        return duration_millis("delay", self.delay) if self.delay else 0
+        return self._delay_millis("delay")
+
+    def _delay_millis(self, spelling: str) -> int:
+        return 0 if self.delay in (None, "", "0") else duration_millis(spelling, str(self.delay))
+
+    @property
+    def join_fields(self) -> dict[str, str]:
+        """The columns by which an actual finds its predictions."""
+        if self.target_time:
+            return self.key_fields | {"target_time": self.target_time}
+        return {"id": self.id} if self.id else {}
 
     @property
     def key_fields(self) -> dict[str, str]:
@@ -88,7 +120,7 @@ class LogColumns:
         self, fields: Mapping[str, Any], keys: Sequence[Sequence[Any]] = ()
     ) -> "monitor.Events":
         """From an array for each field. `keys` has the values of each key's columns."""
-        plain = ("id", "row", "is_label", "time", "key_codes", "actual", "scale")
+        plain = ("id", "row", "is_label", "time", "target_time", "key_codes", "actual", "scale")
         arguments = {name: fields[name] for name in plain if name in fields}
         for keyword, (low, high) in _PAIRS.items():
             if low in fields:
