@@ -78,7 +78,7 @@ def require_level(name: str, value: float) -> None:
 
 def duration_millis(name: str, text: str) -> int:
     """Read a duration such as `100ms`, `15m`, `24h` or `7d`."""
-    match = _DURATION.fullmatch(text.strip().lower())
+    match = _DURATION.fullmatch("0s" if text.strip() == "0" else text.strip().lower())
     if match is None:
         raise SettingsError(
             f"{name} must be a number and a unit ({', '.join(_UNIT_MILLIS)}), such as 24h, "

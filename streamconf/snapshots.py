@@ -124,7 +124,7 @@ def require_within(name: str, indices: Records, end: Any, start: int = 0) -> Non
 def converted(
     old: Records, dtype: np.dtype[Any], renamed: Mapping[str, str] | None = None
 ) -> Records:
-    """For migrations: the structs in another layout, field by field. A new field starts at zero.
+    """For migrations: the structs in another layout, field by field. What is new starts at zero.
 
     `renamed` gives the former name of each field that has another now.
     """
@@ -133,7 +133,8 @@ def converted(
     new = np.zeros(old.shape, dtype)
     for name in dtype.names:
         for source in {name, (renamed or {}).get(name, name)}.intersection(old.dtype.names or ()):
-            new[name] = converted(old[source], dtype[name].base, renamed)
+            values = converted(old[source], dtype[name].base, renamed)
+            new[name][*map(slice, values.shape)] = values
     return new
 
 

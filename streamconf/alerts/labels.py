@@ -1,9 +1,9 @@
-"""Tests of whether labels still arrive, and still find their predictions."""
+"""Tests of whether labels still arrive, still find their predictions, and times make sense."""
 
 from streamconf.alerts.cusum import Switch, flip, push
 from streamconf.compiled import kernel
 from streamconf.structs import Struct
-from streamconf.times import NO_TIME
+from streamconf.times import DAY, NO_TIME
 
 
 class Silence(Struct):
@@ -24,6 +24,8 @@ _MARGIN = 4.0  # on the longest usual silence
 _FIRST_WAIT_SHARE = 0.4  # the wait for the first label is the labels' delay, seldom their gap
 _FEWEST_PREDICTIONS, _FEWEST_PAST_DEADLINE = 100, 10
 _SHORTEST_MILLIS = 15 * 60_000
+_LONGEST_SKEW = 365 * DAY
+_PREDICTIONS_TO_RESOLVE = 1_000
 _MEMORY = 50  # in allowed silences
 _LABELS_TO_RESOLVE = 10
 _TOLERATED_UNMATCHED, _UNMATCHED_TO_FIRE = 0.25, 200.0
@@ -34,7 +36,11 @@ _RECOVERED_UNMATCHED, _MATCHES_TO_RESOLVE = 0.15, 50.0
 def note_prediction(state: Silence, time: int, deadline: int, may_fire: bool) -> None:
     switch, run = state.switch, state.switch.run
     is_timed = time != NO_TIME
-    state.clock = max(state.clock, time) if run.count else time
+    # Shards' times interleave, but a clock that goes far back was wrong.
+    is_set_back = is_timed and time < state.clock - _LONGEST_SKEW
+    state.clock = max(state.clock, time) if run.count and not is_set_back else time
+    if is_set_back:
+        run.since = min(run.since, time)
     if switch.is_firing:
         return
     if run.score > 0 and run.since == NO_TIME:
@@ -116,3 +122,14 @@ def note_claim(state: Mismatch, time: int) -> None:
         state.patience = _MARGIN * switch.verdict.total
         push(switch.run, 1.0, 0.0, 0, time)
         flip(switch, switch.run)
+
+
+@kernel
+def check_times(switch: Switch, ends_wrong_run: bool, time: int) -> None:
+    """Take one prediction."""
+    if switch.is_firing and ends_wrong_run:
+        switch.run.score = 0.0
+    elif switch.is_firing or ends_wrong_run:
+        count = push(switch.run, 1.0, 0.0, 0, time)
+        if ends_wrong_run or count >= _PREDICTIONS_TO_RESOLVE:
+            flip(switch, switch.run)

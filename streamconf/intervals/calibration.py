@@ -10,7 +10,7 @@ from typing import Annotated
 import numpy as np
 
 from streamconf.compiled import kernel
-from streamconf.intervals.adaptive.method import AdaptiveState, Advice, advise, review
+from streamconf.intervals.adaptive.method import AdaptiveState, Advice, advise, amend, review
 from streamconf.intervals.adaptive.summary import summarise
 from streamconf.intervals.issued import (
     Forecast,
@@ -20,7 +20,15 @@ from streamconf.intervals.issued import (
     set_bounds,
 )
 from streamconf.intervals.plan import ACI, ADAPTIVE, Plan, conformal_rank
-from streamconf.intervals.window import Arena, Window, add_score, clear_window, select_rank
+from streamconf.intervals.window import (
+    Arena,
+    Node,
+    Window,
+    add_score,
+    clear_window,
+    replace_score,
+    select_rank,
+)
 from streamconf.structs import Array, Int32, Struct
 
 RECENT_LABELS = 100
@@ -88,35 +96,43 @@ def learn(
     plan: Plan,
     calibration: Calibration,
     adaptive: AdaptiveState,
-    arena: Arena,
     issued: Issued,
     advice: Advice,
     actual: float,
 ) -> None:
-    """Learn from the label of an interval that this calibration issued."""
+    """Learn how an interval of this calibration did. `note_score` comes next."""
     if issued.has_advice:
         review(plan, adaptive, issued, advice, actual)
-        note_score(plan, calibration, arena, issued.forecast, actual)
         return
     if plan.method == ACI and issued.is_warm:
-        is_miss = issued.is_empty or not issued.lower <= actual <= issued.upper
-        calibration.aci_shift += plan.aci_step * (plan.alpha - is_miss)
-    observe(plan, calibration, adaptive, arena, issued.forecast, actual)
+        calibration.aci_shift += plan.aci_step * (plan.alpha - _is_aci_miss(issued, actual))
+    observe(plan, calibration, adaptive, issued.forecast, actual)
 
 
 @kernel
 def observe(
-    plan: Plan,
-    calibration: Calibration,
-    adaptive: AdaptiveState,
-    arena: Arena,
-    forecast: Forecast,
-    actual: float,
+    plan: Plan, calibration: Calibration, adaptive: AdaptiveState, forecast: Forecast, actual: float
 ) -> None:
     """Learn from a label of this stream whose bounds say nothing about this calibration."""
     if plan.method == ADAPTIVE and is_warm(calibration):
         summarise(adaptive.summary, forecast, 0.0, actual)
-    note_score(plan, calibration, arena, forecast, actual)
+
+
+@kernel
+def relearn(
+    plan: Plan,
+    calibration: Calibration,
+    adaptive: AdaptiveState,
+    issued: Issued,
+    former: float,
+    actual: float,
+) -> None:
+    """Correct the count of misses, on which the guarantees of coverage rest."""
+    if issued.has_advice:
+        amend(plan, adaptive, issued, former, actual)
+    elif plan.method == ACI and issued.is_warm:
+        change = int(_is_aci_miss(issued, actual)) - int(_is_aci_miss(issued, former))
+        calibration.aci_shift -= plan.aci_step * change
 
 
 @kernel
@@ -128,10 +144,28 @@ def note_score(
     add_score(window, arena, plan.window, conformity_score(plan, forecast, actual))
     if was_filling:
         calibration.rank = conformal_rank(plan, window.count)
-    rank = calibration.rank
+    _set_radius(plan, calibration, arena.nodes)
+
+
+@kernel
+def correct_score(
+    plan: Plan, calibration: Calibration, nodes: Array[Node], number: int, score: float
+) -> None:
+    replace_score(calibration.window, nodes, number, score)
+    _set_radius(plan, calibration, nodes)
+
+
+@kernel
+def _set_radius(plan: Plan, calibration: Calibration, nodes: Array[Node]) -> None:
+    window, rank = calibration.window, calibration.rank
     if calibration.aci_shift != 0:
         rank = math.ceil((window.count + 1) * (1 - plan.alpha - calibration.aci_shift))
-    calibration.radius = select_rank(window, arena.nodes, rank) if rank > 0 else -np.inf
+    calibration.radius = select_rank(window, nodes, rank) if rank > 0 else -np.inf
+
+
+@kernel
+def _is_aci_miss(issued: Issued, actual: float) -> bool:
+    return issued.is_empty or not issued.lower <= actual <= issued.upper
 
 
 @kernel

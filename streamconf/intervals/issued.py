@@ -21,6 +21,8 @@ class Issued(Struct):
     lower: float
     upper: float
     forecast: Forecast
+    own_number: int  # in a Monitor, its score's number in its key's window
+    pool_number: int  # and in the pool's
     is_issued: bool  # false for a model that had no forecast
     is_warm: bool  # whether the calibration had enough labels
     is_bounded: bool

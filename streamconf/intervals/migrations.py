@@ -23,6 +23,12 @@ _PICKLED_INTERVAL = np.dtype(
 )
 
 
+def calibrations(lanes: Records) -> Records:
+    new = converted(lanes, Calibration.dtype)
+    new["window"]["added"] = lanes["window"]["count"] + lanes["window"]["oldest"]
+    return new
+
+
 def adaptive_states(learners: Records) -> Records:
     return converted(learners, AdaptiveState.dtype, _RENAMED)
 
@@ -61,7 +67,7 @@ def _calibrator_from_version_1(facts: Any, old: Arrays) -> tuple[Any, Arrays]:
     learners = old["learners"]
     issued, advice = issued_and_advice(old["delayed_tickets"], facts["settings"]["method"])
     new = {
-        "calibrations": converted(old["lanes"], Calibration.dtype),
+        "calibrations": calibrations(old["lanes"]),
         "recent": recent_labels(learners[:1]),
         "updated": np.zeros(0, np.uint32),
         "nodes": old["nodes"],

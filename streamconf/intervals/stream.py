@@ -18,6 +18,7 @@ from streamconf.intervals.calibration import (
     issue,
     learn,
     note_recent,
+    note_score,
     rebuild,
 )
 from streamconf.intervals.issued import Forecast, Issued, is_usable_forecast, nest
@@ -207,6 +208,7 @@ def _learn_levels(
     arena = Arena(nodes, stream)  # type: ignore[arg-type]
     for index in range(len(levels)):
         level, own = levels[index], interval[index]
-        learn(level.plan, level.calibration, level.adaptive, arena, own.issued, own.advice, actual)
+        learn(level.plan, level.calibration, level.adaptive, own.issued, own.advice, actual)
+        note_score(level.plan, level.calibration, arena, own.issued.forecast, actual)
     if levels[0].adaptive.summary.labels:
         note_recent(stream[0].recent, levels[0].adaptive, interval[0].issued.forecast, actual)

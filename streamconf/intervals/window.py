@@ -29,7 +29,7 @@ class Window(Struct):
     capacity: int
     count: int
     small_count: int
-    oldest: int
+    added: int  # how many scores it has ever had, which gives each its place in the ring
 
 
 class ArenaUse(Struct):
@@ -57,7 +57,6 @@ def require_windows(windows: Records, lengths: Records, nodes: int) -> None:
     require_within("window starts", windows["start"], nodes - windows["capacity"] + 1)
     require_within("window counts", windows["count"], windows["capacity"] + 1)
     require_within("window heaps", windows["small_count"], windows["count"] + 1)
-    require_within("window rings", windows["oldest"], np.maximum(windows["count"], 1))
 
 
 @kernel
@@ -71,7 +70,15 @@ def add_score(window: Window, arena: Arena, length: int, score: float) -> None:
             use = arena.use[0]
             use.longest_due = max(use.longest_due, _next_capacity(window, length))
     else:
-        _replace_oldest(window, arena.nodes, score)
+        _replace(window, arena.nodes, window.added % length, score)
+    window.added += 1
+
+
+@kernel
+def replace_score(window: Window, nodes: Array[Node], number: int, score: float) -> None:
+    """Change the score that was added when the window had had `number`, if it is still there."""
+    if 0 < window.added - number <= window.count:
+        _replace(window, nodes, number % window.count, score)
 
 
 @kernel
@@ -87,7 +94,7 @@ def select_rank(window: Window, nodes: Array[Node], rank: int) -> float:
 @kernel
 def clear_window(window: Window) -> None:
     """Forget the scores and keep the stretch."""
-    window.count = window.small_count = window.oldest = 0
+    window.count = window.small_count = window.added = 0
 
 
 @kernel
@@ -101,9 +108,7 @@ def _insert(window: Window, nodes: Array[Node], score: float) -> None:
 
 
 @kernel
-def _replace_oldest(window: Window, nodes: Array[Node], score: float) -> None:
-    arrival = window.oldest
-    window.oldest = arrival + 1 if arrival + 1 < window.count else 0
+def _replace(window: Window, nodes: Array[Node], arrival: int, score: float) -> None:
     place = nodes[window.start + arrival].place
     heap = FRONT if place < window.small_count else BACK
     hole = heap * (place - _root(window, heap))

@@ -211,6 +211,7 @@ class Monitor:
         driver, models = monitor._driver, len(monitor._selector.names)
         driver.state = schema.loaded_state(driver.state, arrays, models, is_same_revision)
         monitor._announcer.load(arrays, len(driver.state.keys.rows))
+        monitor.adopt(monitor.settings)
         monitor._key_names = dict(facts["key_names"])
         monitor._ambiguous_keys = set(facts["ambiguous_keys"])
         return monitor
@@ -226,19 +227,22 @@ class Monitor:
             driver.state = migrations.claim_keys(
                 driver.state, self._key_names, self._ambiguous_keys, events.keys
             )
-        batch, findings = driver.run(events, learners, is_warm_start)
-        outcomes, signals = batch.outcomes, batch.outcomes["signal"]
-        names = KeyNames(self._key_names, events, outcomes)
+        batch, outcomes, findings = driver.run(events, learners, is_warm_start)
+        names, signals = KeyNames(self._key_names, events, outcomes), outcomes["signal"]
         alerts = self._announcer.test_outcomes(outcomes, names, len(driver.state.keys.rows))
         notices: list[tuple[int, Notice]] = list(alerts)
-        for row, slot, change in findings.changes:
-            change.time = as_datetime(int(signals["time"][row]))
-            change.key = names.before(row + 1, slot)
+        for step, slot, change in findings.changes:
+            change.time = as_datetime(int(signals["time"][step]))
+            change.key = names.before(step + 1, slot)
             if slot == WHOLE_STREAM or change.key is not None:
-                notices.append((row, change))
-        notices.sort(key=lambda notice: notice[0])
+                notices.append((step, change))
+        if notices:
+            notices.sort(key=lambda notice: notice[0])
+            notices = [(int(outcomes["row"][step]), notice) for step, notice in notices]
         reports = [] if self.settings.is_leader else list(_reports(signals, findings))
-        return Results(events, self.settings.levels, outcomes, batch.bounds, notices, reports)
+        return Results(
+            events, self.settings.levels, batch.answers, batch.bounds, outcomes, notices, reports
+        )
 
 
 def _reports(signals: Records, findings: Findings) -> Iterator[ShardReport]:

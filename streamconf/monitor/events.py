@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Self
 from uuid import UUID
 
 import numpy as np
+from msgspec import UNSET
 from numpy.typing import ArrayLike
 from xxhash import xxh3_128_digest
 
@@ -19,7 +20,7 @@ from streamconf.errors import InputError
 from streamconf.intervals.issued import Forecast, is_usable_forecast
 from streamconf.intervals.plan import is_usable
 from streamconf.intervals.settings import MAX_LEVELS
-from streamconf.monitor.outcomes import NO_MODEL
+from streamconf.monitor.outcomes import NO_MODEL, Digest
 from streamconf.monitor.records import DEFAULT_MODEL, Input, Key, Label, Prediction, key_text
 from streamconf.monitor.settings import (
     MAX_ID_LENGTH,
@@ -28,8 +29,15 @@ from streamconf.monitor.settings import (
     MAX_MODEL_NAME,
     MAX_MODELS,
 )
-from streamconf.structs import Array, Int8, Int32, Struct, UInt8, UInt64
-from streamconf.times import EARLIEST_TIME, LATEST_TIME, NO_TIME, epoch_millis
+from streamconf.structs import Array, Int8, Int32, Struct, UInt8
+from streamconf.times import (
+    EARLIEST_SECONDS,
+    EARLIEST_TIME,
+    LATEST_SECONDS,
+    LATEST_TIME,
+    NO_TIME,
+    epoch_millis,
+)
 
 
 class Status(IntEnum):
@@ -66,12 +74,15 @@ _DETAILS = {
     "and a scale must be positive",
     Status.OUTSIDE_LIMITS: "the actual is outside the target's minimum and maximum",
     Status.BAD_TIME: "time must be ISO 8601 or epoch milliseconds, in the years 1 to 9999",
-    Status.BAD_ID: f"an id must be an integer, or text of 1 to {MAX_ID_LENGTH} characters",
+    Status.BAD_ID: f"an id must be an integer, or text of 1 to {MAX_ID_LENGTH} characters, "
+    "unless there is a target_time in its place",
     Status.BAD_KEY: f"a key must have at most {MAX_KEY_LENGTH} characters",
     Status.REPEATED_PREDICTION: "a prediction with this id was already answered",
-    Status.REPEATED_LABEL: "a label with this id was already taken",
-    Status.LATE_LABEL: "its prediction had expired: see max_wait and max_waiting",
-    Status.MISSING_FIELD: "it needs `prediction`, `predictions`, or `features` and a hosted model",
+    Status.REPEATED_LABEL: "this label was already taken, with the same value",
+    Status.LATE_LABEL: "its prediction had expired, or can no longer be corrected: "
+    "see max_wait and max_waiting",
+    Status.MISSING_FIELD: "a label needs `actual`, and a prediction needs `prediction`, "
+    "`predictions`, or `features` and a hosted model",
     Status.BAD_MODEL: f"there can be {MAX_MODELS} models at once, each with a name of 1 to "
     f"{MAX_MODEL_NAME} characters",
     Status.BAD_SERVED: "`served` must be a lower bound and an upper one that is not below it, "
@@ -114,22 +125,18 @@ class Served(NamedTuple):
     basis: Records
 
 
-class Digest(Struct):
-    """128 bits that stand for an id or a key. The low ones should differ most."""
-
-    high: UInt64
-    low: UInt64
-
-
 class Event(Struct):
     id: Digest
     time: int  # epoch milliseconds, or NO_TIME
+    target_time: int
     actual: float
-    key: Int32  # an index into the events' keys; unused for a label
+    key: Int32  # an index into the events' keys; unused for a label with an id
     served_model: Int8  # the column that `served` bounds are for, or NO_MODEL
     is_prediction: bool
     has_actual: bool  # true for a label, and for a prediction that brings its own
     fault: UInt8  # a Status, if the event is already known to be bad
+    is_for_moment: bool  # a label with a key and a target time in place of an id
+    may_be_seconds: bool  # a time was a number that is more likely epoch seconds
 
 
 class Bounds(Struct):
@@ -142,7 +149,7 @@ class Bounds(Struct):
     is_given: bool  # by the caller
 
 
-_pack_event = struct.Struct("=16sqdib??B").pack  # an Event's fields, in order
+_pack_event = struct.Struct("=16sqqdib??B??6x").pack  # an Event's fields, in order
 
 
 class Events:
@@ -161,7 +168,8 @@ class Events:
         self.served: Array[Array[Bounds]] = Bounds.zeros(len(rows), 0)
         self.records: Sequence[Input] | None = None
         if too_long := [code for code, key in enumerate(keys) if key and len(key) > MAX_KEY_LENGTH]:
-            self.reject(rows["is_prediction"] & np.isin(rows["key"], too_long), Status.BAD_KEY)
+            has_key = rows["is_prediction"] | rows["is_for_moment"]
+            self.reject(has_key & np.isin(rows["key"], too_long), Status.BAD_KEY)
 
     @classmethod
     def from_columns(
@@ -171,6 +179,7 @@ class Events:
         row: ArrayLike | None = None,
         is_label: ArrayLike = False,
         time: ArrayLike | None = None,
+        target_time: ArrayLike | None = None,
         key: Iterable[Key] | None = None,
         key_codes: ArrayLike | None = None,
         predictions: Mapping[str, ArrayLike] | None = None,
@@ -184,24 +193,31 @@ class Events:
         Args:
             row: In place of `id`, whole numbers that pair each label with its prediction.
             time: Epoch milliseconds, NumPy times, or anything that a record's time can be.
+            target_time: The same. With it, `id` may be missing or `row` negative, as in records.
             key_codes: If given, `key` lists each key once, and these point into it.
             predictions: A column for each model, by name.
             served: The lower and upper bounds that were really given out, for the first model.
         """
+        if id is None and row is None and target_time is not None:
+            row = np.full(len(np.asarray(target_time)), -1)
         if (id is None) == (row is None):
-            raise InputError("events need either an id or a row")
+            raise InputError("events need an id, a row or a target time")
         predictions = predictions or {DEFAULT_MODEL: math.nan}
         if len(predictions) > MAX_MODELS or not all(map(_is_model_name, predictions)):
             raise InputError(Status.BAD_MODEL.detail)
         try:
-            rows = _identified_rows(id, row)
+            rows, has_no_id = _identified_rows(id, row)
             rows["is_prediction"], rows["served_model"] = np.logical_not(is_label), NO_MODEL
             rows["actual"] = _floats(actual)
             rows["has_actual"] = ~(rows["is_prediction"] & np.isnan(rows["actual"]))
             rows["time"], has_bad_time = _times(time)
+            rows["target_time"], has_bad_target = _times(target_time)
             rows["key"], keys = _keys(key, key_codes)
+            has_target = (rows["target_time"] != NO_TIME) | has_bad_target
+            _identify_by_moment(rows, keys, np.flatnonzero(has_no_id & has_target))
             events = cls(rows, keys, list(predictions))
-            events.reject(np.broadcast_to(has_bad_time, len(rows)), Status.BAD_TIME, overrule=True)
+            has_bad_time = np.broadcast_to(has_bad_time | has_bad_target, len(rows))
+            events.reject(has_bad_time, Status.BAD_TIME, overrule=True)
             for forecasts, column in zip(events.forecasts.T, predictions.values(), strict=True):
                 forecasts["prediction"] = points = _floats(column)
                 forecasts["low"], forecasts["high"] = map(_floats, quantiles or (points, points))
@@ -366,16 +382,32 @@ def _id_text(id_: object) -> str:
     return id_ if len(id_) <= MAX_ID_LENGTH else ""
 
 
-def _identified_rows(ids: Iterable[Any] | None, numbers: ArrayLike | None) -> Any:
+def _forecast_id(key: str | None, time: int, target_time: int) -> str:
+    """What stands for the id of a forecast that has none."""
+    return f"\0{time}\0{target_time}\0{key is None}{key}"
+
+
+def _identified_rows(ids: Iterable[Any] | None, numbers: ArrayLike | None) -> tuple[Any, Any]:
+    """New events, and which of them were given no id."""
     if ids is None:
-        rows = Event.zeros(len(np.asarray(numbers)))
-        rows["id"]["low"] = numbers
-        return rows
+        numbers = np.asarray(numbers)
+        rows, has_none = Event.zeros(len(numbers)), numbers < 0
+        rows["id"]["low"], rows["fault"] = numbers, has_none * np.uint8(Status.BAD_ID)
+        return rows, has_none
+    ids = list(ids)
     texts = list(map(_id_text, ids))
-    rows = Event.zeros(len(texts))
-    rows["id"] = _digests(texts)
-    rows["fault"][[not text for text in texts]] = Status.BAD_ID
-    return rows
+    rows, has_none = Event.zeros(len(texts)), np.zeros(len(texts), bool)
+    bad = [row for row, text in enumerate(texts) if not text]
+    rows["id"], rows["fault"][bad] = _digests(texts), Status.BAD_ID
+    has_none[bad] = [ids[row] is None or ids[row] == "" for row in bad]
+    return rows, has_none
+
+
+def _identify_by_moment(rows: Array[Event], keys: list[str | None], places: Rows) -> None:
+    rows["fault"][places], rows["is_for_moment"][places] = 0, ~rows["is_prediction"][places]
+    places = places[rows["is_prediction"][places]]
+    codes, times, targets = (rows[of][places].tolist() for of in ("key", "time", "target_time"))
+    rows["id"][places] = _digests(map(_forecast_id, map(keys.__getitem__, codes), times, targets))
 
 
 def _read_rows(records: list[Any], kinds: list[bool]) -> tuple[Any, list[str | None]]:
@@ -383,20 +415,43 @@ def _read_rows(records: list[Any], kinds: list[bool]) -> tuple[Any, list[str | N
     codes: dict[str | None, int] = {}
     packed = bytearray()
     for record, is_prediction in zip(records, kinds, strict=True):
-        id_, time, actual, fault = record.id, record.time, record.actual, 0
+        time, target, actual, fault = record.time, record.target_time, record.actual, 0
+        goes_by_moment = target is not None and record.id in (None, "")
         try:
             time = NO_TIME if time is None else epoch_millis(time)
+            target = NO_TIME if target is None else epoch_millis(target)
         except InputError:
-            time, fault = NO_TIME, Status.BAD_TIME
-        if not (id_ := _id_text(id_)):
+            time, target, fault = NO_TIME, NO_TIME, Status.BAD_TIME
+        may_be_seconds = (time <= LATEST_SECONDS or 0 < target <= LATEST_SECONDS) and (
+            _may_be_seconds(record.time) or _may_be_seconds(record.target_time)
+        )
+        key = key_text(record.key) if is_prediction or goes_by_moment else None
+        code = codes.setdefault(key, len(codes)) if is_prediction or goes_by_moment else 0
+        if not (id_ := _forecast_id(key, time, target) if goes_by_moment else _id_text(record.id)):
             fault = Status.BAD_ID
         has_actual = actual is not None or not is_prediction
         if type(actual) is not float:
+            fault = fault or (Status.MISSING_FIELD if actual is UNSET else 0)
             actual = math.nan if actual is None else _as_float(actual)
-        key = codes.setdefault(key_text(record.key), len(codes)) if is_prediction else 0
-        id_ = xxh3_128_digest(id_.encode("utf-8", "surrogatepass"))
-        packed += _pack_event(id_, time, actual, key, NO_MODEL, is_prediction, has_actual, fault)
+        packed += _pack_event(
+            xxh3_128_digest(id_.encode("utf-8", "surrogatepass")),
+            time,
+            target,
+            actual,
+            code,
+            NO_MODEL,
+            is_prediction,
+            has_actual,
+            fault,
+            goes_by_moment and not is_prediction,
+            may_be_seconds,
+        )
     return np.frombuffer(packed, Event.dtype), list(codes)
+
+
+def _may_be_seconds(time: Any) -> bool:
+    is_number = isinstance(time, int | float | np.number | str)
+    return is_number and EARLIEST_SECONDS <= _as_float(time) <= LATEST_SECONDS
 
 
 def _times(column: ArrayLike | None) -> tuple[Records, Flags]:

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from streamconf.structs import Float32, Int8, Int16, Int32, Struct, UInt8
+from streamconf.structs import Float32, Int8, Int16, Int32, Struct, UInt8, UInt64
 
 WHOLE_STREAM = 0
 """The key slot that stands for all keys together."""
@@ -15,6 +15,14 @@ class Match(IntEnum):
     FOUND = 1  # a label for a prediction that was waiting
     UNMATCHED = 2  # a label with none
     CLAIMED = 3  # a prediction for a label that was waiting
+    FINAL = 4  # a provisional label, which was found before, is now taken as final
+
+
+class Digest(Struct):
+    """128 bits that stand for an id or a key. The low ones should differ most."""
+
+    high: UInt64
+    low: UInt64
 
 
 class Signal(Struct):
@@ -24,18 +32,29 @@ class Signal(Struct):
     ratio: Float32  # the error in baselines, or NaN
     is_prediction: Int8
     match: Int8  # a Match
-    side: Int16  # where the label fell: -1 below, 0 inside, 1 above; or UNBOUNDED
+    side: Int8  # where the label fell: -1 below, 0 inside, 1 above; or UNBOUNDED
+    ends_wrong_times: Int8  # 1 if so
 
 
 class Outcome(Struct):
+    """Of one step of the kernel."""
+
     signal: Signal
-    actual: float  # this and the error are set if a pair was matched
-    error: float
+    id: Digest  # this and the actual are set for a pair
+    actual: float
+    error: float  # NaN while the label is provisional
     key_serial: int
+    row: Int32  # the event that led to it
     key_slot: Int32
-    model: Int32  # the events' column that was served
-    status: UInt8
+    is_pair: bool  # a prediction has met its final label
     is_new_key: bool
     has_key: bool
     has_losses: bool
+
+
+class Answer(Struct):
+    """Of one event."""
+
+    model: Int16  # the events' column that was served
+    status: UInt8
     has_offered_models: bool  # its new models have had their chance of a slot

@@ -26,7 +26,8 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     ('JFK', 'LAX')
     """
 
-    id: Id
+    id: Id | None = None
+    """Not needed with a `target_time`."""
     prediction: float | None = None
     key: Key = None
     time: Time = None
@@ -38,18 +39,22 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     """For models that the service hosts. A `Monitor` ignores them."""
     served: tuple[Any, ...] | None = None
     """The lower and upper bound that the caller really gave out, or a pair for each level."""
+    target_time: Time = None
+    """The moment that it is about."""
 
 
 class Label(msgspec.Struct, omit_defaults=True, gc=False):
-    """The true value for the prediction with this id.
+    """The true value for the prediction with this id, or for all of a key at a `target_time`.
 
     >>> msgspec.json.encode(Label("a1", 14.0))
     b'{"id":"a1","actual":14.0}'
     """
 
-    id: Id
-    actual: float
+    id: Id | None = None
+    actual: float | msgspec.UnsetType = msgspec.UNSET
     time: Time = None
+    key: Key = None
+    target_time: Time = None
 
 
 class Band(msgspec.Struct, frozen=True, gc=False):
@@ -75,7 +80,7 @@ class IntervalRecord(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     (-inf, inf, 'warming_up')
     """
 
-    id: Id
+    id: Id | None
     key: str | None
     time: datetime | None
     model: str
@@ -86,6 +91,9 @@ class IntervalRecord(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     basis: str
     bands: tuple[Band, ...] = ()
     """Every level, if there are several."""
+    target_time: datetime | None = None
+    horizon: str | None = None
+    """From `time` to `target_time`, as an ISO 8601 duration."""
 
 
 class Rejection(msgspec.Struct, frozen=True):

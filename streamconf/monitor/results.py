@@ -8,7 +8,7 @@ import numpy as np
 from streamconf.arrays import Records, Rows
 from streamconf.errors import InputError
 from streamconf.monitor.events import Basis, Bounds, Events, Served, Status
-from streamconf.monitor.outcomes import Match, Outcome
+from streamconf.monitor.outcomes import Answer, Outcome
 from streamconf.monitor.records import (
     Band,
     IntervalRecord,
@@ -18,7 +18,7 @@ from streamconf.monitor.records import (
     ShardReport,
 )
 from streamconf.structs import Array
-from streamconf.times import as_datetime
+from streamconf.times import NO_TIME, as_datetime, horizon_text
 
 _BASES = Basis.names()
 _PAIR = np.dtype([("row", np.intp), ("id", "V16"), ("actual", float)])
@@ -38,8 +38,9 @@ class Results:
 
     events: Events
     levels: tuple[float, ...]
-    outcomes: Array[Outcome]
+    answers: Array[Answer]
     bounds: Array[Array[Bounds]]  # by event and level
+    outcomes: Array[Outcome]
     notices: list[tuple[int, Notice]]
     """Alerts and model sets, each with the row that caused it."""
     shard_reports: list[ShardReport]
@@ -47,7 +48,7 @@ class Results:
     @property
     def statuses(self) -> Records:
         """A `Status` for each event."""
-        return np.ascontiguousarray(self.outcomes["status"])
+        return np.ascontiguousarray(self.answers["status"])
 
     @property
     def answered(self) -> Rows:
@@ -62,16 +63,14 @@ class Results:
     def served(self) -> Served:
         """For the `answered` rows."""
         rows = self.answered
-        models = np.array(self.events.models, object)[self.outcomes["model"][rows]].tolist()
+        models = np.array(self.events.models, object)[self.answers["model"][rows]].tolist()
         return Served(models, *(self.bounds[field][rows] for field in Served._fields[1:]))
 
     @property
     def pairs(self) -> Records:
         """Each prediction that met its label: the `row` at which, its `id` digest, the `actual`."""
-        matches = self.outcomes["signal"]["match"]
-        rows = np.flatnonzero((matches == Match.FOUND) | (matches == Match.CLAIMED))
-        ids = self.events.rows["id"][rows].view("V16")
-        return np.rec.fromarrays([rows, ids, self.outcomes["actual"][rows]], _PAIR)
+        pairs = self.outcomes[self.outcomes["is_pair"]]
+        return np.rec.fromarrays([pairs["row"], pairs["id"].view("V16"), pairs["actual"]], _PAIR)
 
     @staticmethod
     def interval_fields(levels: Sequence[float]) -> list[str]:
@@ -82,7 +81,7 @@ class Results:
     def intervals(self, as_codes: bool = False) -> dict[str, Records]:
         """Columns for the `answered` rows. Codes point into `events.models` and `Basis`."""
         rows = self.answered
-        model, basis = self.outcomes["model"][rows], self.bounds["basis"][rows, 0]
+        model, basis = self.answers["model"][rows], self.bounds["basis"][rows, 0]
         prediction = self.events.forecasts["prediction"][rows, model]
         if not as_codes:
             model = np.array(self.events.models, object)[model]
@@ -94,7 +93,9 @@ class Results:
     def keys(self, rows: Rows) -> Records:
         """The text of each row's key. A label that came by id has none."""
         events = self.events.rows
-        codes = np.where(events["is_prediction"][rows], events["key"][rows], -1)
+        codes = np.where(
+            (events["is_prediction"] | events["is_for_moment"])[rows], events["key"][rows], -1
+        )
         texts: Records = np.array([*self.events.keys, None], object)[codes]
         return texts
 
@@ -102,9 +103,17 @@ class Results:
         """In epoch milliseconds, or `NO_TIME`."""
         return np.asarray(self.events.rows["time"][rows])
 
+    def target_times(self, rows: Rows) -> Records:
+        return np.asarray(self.events.rows["target_time"][rows])
+
+    def horizons(self, rows: Rows) -> Records:
+        """As ISO 8601 durations, or None."""
+        times = zip(self.times(rows).tolist(), self.target_times(rows).tolist(), strict=True)
+        return np.array([horizon_text(*pair) for pair in times], object)
+
     def records(self) -> list[Output]:
         """As `Monitor.process` gives them, for events that were made from records."""
-        [rows] = np.logical_or(self.events.rows["is_prediction"], self.outcomes["status"]).nonzero()
+        [rows] = np.logical_or(self.events.rows["is_prediction"], self.answers["status"]).nonzero()
         outputs = self._answers(rows) if len(rows) else []
         for row, notice in reversed(self.notices):
             outputs.insert(int(np.searchsorted(rows, row, "right")), notice)
@@ -115,12 +124,13 @@ class Results:
         events, records, levels = self.events, self.events.records, self.levels
         if records is None:
             raise InputError("these events were not made from records: use `intervals`")
-        served, first = self.outcomes["model"][rows], self.bounds[:, 0]
+        served, first = self.answers["model"][rows], self.bounds[:, 0]
         columns = (
             rows,
-            self.outcomes["status"][rows],
+            self.answers["status"][rows],
             events.rows["key"][rows],
             events.rows["time"][rows],
+            events.rows["target_time"][rows],
             served,
             events.forecasts["prediction"][rows, served],
             first["lower"][rows],
@@ -142,8 +152,10 @@ class Results:
                 levels[0],
                 _BASES[basis],
                 self._bands(row) if has_bands else (),
+                None if target == NO_TIME else as_datetime(target),
+                None if target == NO_TIME else horizon_text(time, target),
             )
-            for row, status, key, time, model, prediction, lower, upper, basis in zip(
+            for row, status, key, time, target, model, prediction, lower, upper, basis in zip(
                 *map(np.ndarray.tolist, columns), strict=True
             )
         ]

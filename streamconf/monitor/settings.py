@@ -11,13 +11,13 @@ from streamconf.intervals.settings import SIDES as SIDES
 from streamconf.intervals.settings import IntervalSettings
 from streamconf.settings import duration_millis, require_choice, require_level, require_range
 
-DEFAULT_MAX_WAIT = "90d"
 DEFAULT_MAX_WAITING = 1_000_000
 DEFAULT_MAX_KEYS = 100_000
 MAX_KEY_LENGTH = 512
 MAX_ID_LENGTH = 1_024
 MAX_MODELS = 100
 MAX_MODEL_NAME = 200
+_FOR_EVER = 2**61
 LOSSES = ("squared", "absolute", "pinball", "interval_score")
 # What is learned under one value of these means nothing under another.
 _LASTING = (
@@ -33,10 +33,10 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
     (0.8, 0.95)
     """
 
-    max_wait: str = DEFAULT_MAX_WAIT
+    max_wait: str | None = None
     """How long, in event time, a prediction waits for its label, or a label for its prediction."""
     max_waiting: int = DEFAULT_MAX_WAITING
-    """The cap on waiting predictions; also on early labels, and on finished ids remembered."""
+    """Past this many predictions, a sample waits. It also caps early labels and finished ids."""
     max_keys: int = DEFAULT_MAX_KEYS
     tolerance: float | None = None
     false_alarm_rate: float = DEFAULT_FALSE_ALARM_RATE
@@ -56,11 +56,11 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        duration_millis("max_wait", self.max_wait)
         require_range("max_waiting", self.max_waiting, 1, 100_000_000)
         require_range("max_keys", self.max_keys, 1, 10_000_000)
         require_alarm_settings(self.levels[0], self.tolerance, self.false_alarm_rate)
-        duration_millis("label_deadline", self.label_deadline or self.max_wait)
+        for name in ("max_wait", "label_deadline"):
+            _millis(name, getattr(self, name))
         require_range("partition", self.partition, 0, self.partitions - 1)
         require_choice("loss", self.loss, LOSSES)
         require_level("quantile", self.quantile)
@@ -82,11 +82,15 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
 
     @property
     def label_deadline_millis(self) -> int:
-        return duration_millis("label_deadline", self.label_deadline or self.max_wait)
+        return _millis("label_deadline", self.label_deadline or self.max_wait)
 
     @property
     def max_wait_millis(self) -> int:
-        return duration_millis("max_wait", self.max_wait)
+        return _millis("max_wait", self.max_wait)
+
+
+def _millis(name: str, duration: str | None) -> int:
+    return _FOR_EVER if duration is None else duration_millis(name, duration)
 
 
 def require_model_name(name: str) -> None:

@@ -62,6 +62,12 @@ class Counts(msgspec.Struct, frozen=True):
     keys: int
     expired_predictions: int
     expired_labels: int
+    corrected_labels: int
+    unsampled_predictions: int
+    """Those that did not keep waiting, past `max_waiting`."""
+    unsampled_labels: int
+    wrong_times: int
+    """Predictions whose time was far out of line with those before and after."""
     evicted_keys: int
     refused_keys: int
     """Predictions answered from the pool because there was no room for their key."""
@@ -74,7 +80,8 @@ class Counts(msgspec.Struct, frozen=True):
 
 
 def read_tallies(levels: tuple[float, ...], row: Records) -> tuple[Tally, ...]:
-    return tuple(Tally(level, *sums) for level, sums in zip(levels, row.tolist(), strict=True))
+    sums = [(*counts, score + rounding) for *counts, score, rounding in row.tolist()]
+    return tuple(Tally(level, *each) for level, each in zip(levels, sums, strict=True))
 
 
 def read_counts(state: State, models: list[str], champion_changes: int) -> Counts:
@@ -87,6 +94,10 @@ def read_counts(state: State, models: list[str], champion_changes: int) -> Count
         keys=int(keys.table.queues["length"][IN_USE]),
         expired_predictions=int(join.head["expired_predictions"][0]),
         expired_labels=int(join.head["expired_labels"][0]),
+        corrected_labels=int(join.head["corrections"]["count"][0]),
+        unsampled_predictions=int(join.head["sample"]["unsampled_predictions"][0]),
+        unsampled_labels=int(join.head["sample"]["unsampled_labels"][0]),
+        wrong_times=int(join.head["clock"]["wrong_times"][0]),
         evicted_keys=int(keys.head["evicted"][0]),
         refused_keys=int(keys.head["refused"][0]),
         rejected={

@@ -22,39 +22,48 @@ def split_bounds(predictions, actuals, level, window, delay):
 
 
 class KeyedSplit:
-    """A join and a window per key, with no caps and no expiry."""
+    """A join and a window per key, with no caps and no expiry. It stores no scores."""
 
     def __init__(self, level, window):
         self.level, self.window = level, window
-        self.pool, self.scores = [], defaultdict(list)
+        self.pool, self.scores = [], defaultdict(list)  # ids, in order of their first label
         self.issued, self.labels = {}, {}
-        self.misses = 0
 
-    def predict(self, id_, key, prediction):
+    def predict(self, id_, key, prediction, label_name=None):
         if id_ in self.issued:
             return "repeated_prediction"
-        reach, basis = radius(self.scores[key], self.level, self.window), "key"
+        reach, basis = self._radius(self.scores[key]), "key"
         if reach == math.inf:
-            reach = radius(self.pool, self.level, self.window)
+            reach = self._radius(self.pool)
             basis = "pooled" if reach < math.inf else "warming_up"
-        self.issued[id_] = key, prediction, reach
-        self._score(id_)
+        self.issued[id_] = key, prediction, reach, id_ if label_name is None else label_name
+        if self.issued[id_][3] in self.labels:
+            self._score(id_)
         return prediction - reach, prediction + reach, basis
 
-    def label(self, id_, actual):
-        if id_ in self.labels:
+    def label(self, name, actual):
+        if self.labels.get(name) == actual:
             return "repeated_label"
-        self.labels[id_] = actual
-        self._score(id_)
+        if name not in self.labels:
+            for id_ in [id_ for id_, issued in self.issued.items() if issued[3] == name]:
+                self._score(id_)
+        self.labels[name] = actual
         return None
 
+    @property
+    def misses(self):
+        return sum(self._error(id_) > self.issued[id_][2] for id_ in self.pool)
+
     def _score(self, id_):
-        if id_ in self.issued and id_ in self.labels:
-            key, prediction, reach = self.issued[id_]
-            error = abs(self.labels[id_] - prediction)
-            self.misses += error > reach
-            self.pool.append(error)
-            self.scores[key].append(error)
+        self.pool.append(id_)
+        self.scores[self.issued[id_][0]].append(id_)
+
+    def _error(self, id_):
+        _, prediction, _, name = self.issued[id_]
+        return abs(self.labels[name] - prediction)
+
+    def _radius(self, ids):
+        return radius([self._error(id_) for id_ in ids[-self.window :]], self.level, self.window)
 
 
 def aci_bounds(errors, level, window, step, delay):

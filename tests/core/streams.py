@@ -19,7 +19,7 @@ def in_batch(calibrator, predictions, actuals, delay=0):
 
 
 def messy_records(seed, count=1_500, keys=12):
-    """Whole numbers, so ties; labels late, early, twice or never; some predictions twice."""
+    """Ties; labels late, early, twice, corrected or never; some predictions twice."""
     rng = np.random.default_rng(seed)
     timed = []
     for index in range(count):
@@ -29,7 +29,9 @@ def messy_records(seed, count=1_500, keys=12):
         for _ in range(rng.choice([1, 2], p=[0.97, 0.03])):
             timed.append((index, Prediction(f"id{index}", prediction, f"k{key}", index * 1000)))
         for repeat in range(rng.choice([0, 1, 2], p=[0.05, 0.9, 0.05])):
-            timed.append((index + rng.uniform(-10, 60), Label(f"id{index}", actual + repeat)))
+            timed.append(
+                (index + rng.uniform(-10, 60), Label(f"id{index}", actual + repeat * (index % 2)))
+            )
     return [record for _, record in sorted(timed, key=lambda pair: pair[0])]
 
 

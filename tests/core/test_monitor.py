@@ -135,9 +135,9 @@ def test_memory_is_flat_past_the_caps():
             monitor.process([Prediction(i, 0.0, key=i), Label(-i, 0.0)])
         sizes.append(len(monitor.snapshot()))
     counts = monitor.counts()
-    assert sizes[2] == pytest.approx(sizes[1], abs=50)  # checksums vary in their number of digits
-    assert (counts.waiting_predictions, counts.early_labels, counts.keys) == (100, 100, 50)
-    assert (counts.expired_predictions, counts.expired_labels) == (5_900, 5_900)
+    assert sizes[2] == pytest.approx(sizes[1], rel=0.01)
+    assert max(counts.waiting_predictions, counts.early_labels, 2 * counts.keys) == 100
+    assert counts.unsampled_predictions + counts.waiting_predictions == 6_000
     assert counts.evicted_keys + counts.refused_keys == 5_950
 
 

@@ -15,17 +15,19 @@ ids = some.integers(0, 25)
 numbers = some.integers(-9, 9).map(float)
 times = some.none() | some.integers(0, 40).map(lambda second: 1_700_000_000_000 + 1_000 * second)
 keys = some.sampled_from([None, "a", "b", "c", "a|b", ("a", "b")])
+targets = some.sampled_from([None, "2030-01-01", "2030-01-02"])
 predictions = some.builds(
     Prediction,
-    ids,
+    ids | some.none(),
     numbers | some.just(math.nan),
     keys,
     times,
     actual=some.none() | numbers,
     predictions=some.none() | some.dictionaries(some.sampled_from("xyz"), numbers),
     served=some.none() | some.tuples(numbers, numbers),
+    target_time=targets,
 )
-labels = some.builds(Label, ids, numbers | some.just(math.inf), times)
+labels = some.builds(Label, ids | some.none(), numbers | some.just(math.inf), times, keys, targets)
 batches = some.lists(some.tuples(some.lists(predictions | labels), some.booleans()), min_size=5)
 tiny_caps = some.fixed_dictionaries(
     {
@@ -34,7 +36,7 @@ tiny_caps = some.fixed_dictionaries(
         "window": some.integers(1, 10),
         "max_waiting": some.integers(1, 6),
         "max_keys": some.integers(1, 3),
-        "max_wait": some.sampled_from(["2s", "1h"]),
+        "max_wait": some.sampled_from(["2s", None]),
     }
 )
 
@@ -62,7 +64,10 @@ def test_cuts_and_restores_change_nothing_and_caps_hold(caps, batches):
     assert all(each.lower <= each.upper for each in intervals)
     assert len(intervals) == tally.predictions
     assert tally.predictions == (
-        tally.labels + counts.waiting_predictions + counts.expired_predictions
+        tally.labels
+        + counts.waiting_predictions
+        + counts.expired_predictions
+        + counts.unsampled_predictions
     )
 
 

@@ -89,6 +89,13 @@ def review(plan: Plan, state: AdaptiveState, issued: Issued, advice: Advice, act
 
 
 @kernel
+def amend(plan: Plan, state: AdaptiveState, issued: Issued, former: float, actual: float) -> None:
+    """Take a correction of a label that was reviewed."""
+    state.lower.debt += int(actual < issued.lower) - int(former < issued.lower)
+    state.upper.debt += int(actual > issued.upper) - int(former > issued.upper)
+
+
+@kernel
 def _outward_bound(
     plan: Plan, state: AdaptiveState, radius: float, issued: Issued, advice: Advice, sign: float
 ) -> float:

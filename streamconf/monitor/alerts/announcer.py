@@ -31,20 +31,20 @@ class KeyNames:
     def __init__(self, held: dict[int, str | None], events: Events, outcomes: Records) -> None:
         self._held = held
         self._replaced: dict[int, list[tuple[int, str | None]]] = {}
-        [rows] = outcomes["is_new_key"].nonzero()
-        if not len(rows):
+        [steps] = outcomes["is_new_key"].nonzero()
+        if not len(steps):
             return
-        names = [events.keys[code] for code in events.rows["key"][rows].tolist()]
-        outcomes["has_key"][rows] = [name is not None for name in names]
-        slots = outcomes["key_slot"][rows].tolist()
-        for row, slot, name in zip(rows.tolist(), slots, names, strict=True):
+        names = [events.keys[code] for code in events.rows["key"][outcomes["row"][steps]].tolist()]
+        outcomes["has_key"][steps] = [name is not None for name in names]
+        slots = outcomes["key_slot"][steps].tolist()
+        for step, slot, name in zip(steps.tolist(), slots, names, strict=True):
             if slot in held:
-                self._replaced.setdefault(slot, []).append((row, held[slot]))
+                self._replaced.setdefault(slot, []).append((step, held[slot]))
             held[slot] = name
 
-    def before(self, row: int, slot: int) -> str | None:
-        """The slot's key just before this row."""
-        former = (name for end, name in self._replaced.get(slot, ()) if end >= row)
+    def before(self, step: int, slot: int) -> str | None:
+        """The slot's key just before this step."""
+        former = (name for end, name in self._replaced.get(slot, ()) if end >= step)
         return next(former, self._held.get(slot))
 
 
@@ -80,29 +80,29 @@ class Announcer:
     def test_outcomes(
         self, outcomes: Array[Outcome], names: KeyNames, key_slots: int
     ) -> Iterator[tuple[int, Alert]]:
-        """The alerts that a batch causes, each with its row."""
+        """The alerts that a batch causes, each with its step."""
         if key_slots > len(self._state.rows):
             self._state = self._state._replace(rows=resized(self._state.rows, key_slots))
-        row = 0
-        while (row := self._test_outcomes(self._state, outcomes, row)) < len(outcomes):
-            outcome = outcomes[row]
+        step = 0
+        while (step := self._test_outcomes(self._state, outcomes, step)) < len(outcomes):
+            outcome = outcomes[step]
             slot, time = int(outcome["key_slot"]), int(outcome["signal"]["time"])
             if outcome["is_new_key"] and self._state.rows["announced"][slot]:
-                alerts = self._retire(slot, names.before(row, slot), time)
-                yield from ((row, alert) for alert in alerts)
+                alerts = self._retire(slot, names.before(step, slot), time)
+                yield from ((step, alert) for alert in alerts)
                 continue
             alerts = self._announce(WHOLE_STREAM, None, time)
             if slot != WHOLE_STREAM:
-                alerts += self._announce(slot, names.before(row + 1, slot), time)
-            yield from ((row, alert) for alert in alerts)
-            row += 1
+                alerts += self._announce(slot, names.before(step + 1, slot), time)
+            yield from ((step, alert) for alert in alerts)
+            step += 1
 
     def test_signals(self, signals: Any) -> Iterator[Alert]:
         """The alerts that the signals of another shard cause."""
-        row = 0
-        while (row := kernel.test_signals(self._state, signals, row)) < len(signals):
-            yield from self._announce(WHOLE_STREAM, None, int(signals["time"][row]))
-            row += 1
+        step = 0
+        while (step := kernel.test_signals(self._state, signals, step)) < len(signals):
+            yield from self._announce(WHOLE_STREAM, None, int(signals["time"][step]))
+            step += 1
 
     @property
     def latest_time(self) -> datetime | None:

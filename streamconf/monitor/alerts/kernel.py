@@ -20,6 +20,7 @@ from streamconf.alerts.labels import (
     Mismatch,
     Silence,
     check_match,
+    check_times,
     note_claim,
     note_label,
     note_prediction,
@@ -28,7 +29,10 @@ from streamconf.compiled import entry_kernel, kernel, long_kernel
 from streamconf.monitor.outcomes import UNBOUNDED, WHOLE_STREAM, Match, Outcome, Signal
 from streamconf.structs import Array, Struct
 
-ALERTS = ("under_coverage", "over_coverage", "error_growth", "labels_stopped", "labels_unmatched")
+ALERTS = (
+    *("under_coverage", "over_coverage", "error_growth"),
+    *("labels_stopped", "labels_unmatched", "times_wrong"),
+)
 
 
 class AlertTests(Struct):
@@ -47,6 +51,7 @@ class AlertsHead(Struct):
     keys: int
     log_keys: float  # keys share one false-alarm rate
     mismatch: Mismatch
+    wrong_times: Switch
     stream_alerts: Annotated[Array[int], len(ALERTS)]  # how often each has fired
     key_alerts: Annotated[Array[int], len(ALERTS)]
 
@@ -59,9 +64,9 @@ class AlertState(NamedTuple):
 
 @long_kernel
 def test_outcomes(state: AlertState, outcomes: Array[Outcome], start: int) -> int:
-    """Returns the first row that has something to announce, or the number of rows.
+    """Returns the first step that has something to announce, or the number of steps.
 
-    That row is done, unless its key is new and has the slot of one with alerts to resolve.
+    That step is done, unless its key is new and has the slot of one with alerts to resolve.
     """
     head, stream = state.head[0], state.rows[WHOLE_STREAM]
     for row in range(start, len(outcomes)):
@@ -73,10 +78,11 @@ def test_outcomes(state: AlertState, outcomes: Array[Outcome], start: int) -> in
                 return row
             _start_key(state, slot, outcome.has_key)
         has_baseline = key.is_named > 0 and is_settled(key.baseline)
-        if signal.match == Match.FOUND.value or signal.match == Match.CLAIMED.value:
+        signal.ratio = np.nan
+        if outcome.is_pair:
             signal.ratio = _weigh_error(stream, key, has_baseline, outcome.error)
         _take_signal(head, stream, signal, True, True)
-        _check_stream_match(head, signal)
+        _check_stream(head, signal)
         if key.is_named:
             # When all labels have stopped, one alert says so.
             _take_signal(head, key, signal, has_baseline, not stream.silence.switch.is_firing)
@@ -90,7 +96,7 @@ def test_signals(state: AlertState, signals: Array[Signal], start: int) -> int:
     """The same for the signals of another shard, which bear on the whole stream alone."""
     for row in range(start, len(signals)):
         _take_signal(state.head[0], state.rows[WHOLE_STREAM], signals[row], True, True)
-        _check_stream_match(state.head[0], signals[row])
+        _check_stream(state.head[0], signals[row])
         if has_news(state, WHOLE_STREAM):
             return row
     return len(signals)
@@ -101,6 +107,7 @@ def has_news(state: AlertState, slot: int) -> bool:
     tests = state.rows[slot]
     firing = 0
     for is_firing in (
+        state.head[0].wrong_times.is_firing if slot == WHOLE_STREAM else 0,
         state.head[0].mismatch.switch.is_firing if slot == WHOLE_STREAM else 0,
         tests.silence.switch.is_firing,
         tests.growth.switch.is_firing,
@@ -117,7 +124,7 @@ def switches(state: AlertState, slot: int) -> dict[str, Switch]:
     found = [tests["coverage"]["under"], tests["coverage"]["over"]]
     found += [tests["growth"]["switch"], tests["silence"]["switch"]]
     if slot == WHOLE_STREAM:
-        found.append(state.head[0]["mismatch"]["switch"])
+        found += [state.head[0]["mismatch"]["switch"], state.head[0]["wrong_times"]]
     return dict(zip(ALERTS, found, strict=False))
 
 
@@ -153,6 +160,7 @@ def _take_signal(
         note_prediction(tests.silence, signal.time, head.deadline, may_stop)
     if signal.match == Match.FOUND.value or signal.match == Match.CLAIMED.value:
         note_label(tests.silence, signal.time)
+    if signal.match != Match.NONE.value and signal.match != Match.UNMATCHED.value:
         if signal.side != UNBOUNDED:
             check_coverage(head.plan, tests.coverage, signal.side, signal.time, log_tests)
         if signal.ratio >= 0 and has_baseline:
@@ -160,8 +168,10 @@ def _take_signal(
 
 
 @kernel
-def _check_stream_match(head: AlertsHead, signal: Signal) -> None:
+def _check_stream(head: AlertsHead, signal: Signal) -> None:
+    if signal.is_prediction:
+        check_times(head.wrong_times, signal.ends_wrong_times == 1, signal.time)
     if signal.match == Match.CLAIMED.value:
         note_claim(head.mismatch, signal.time)
-    elif signal.match != Match.NONE.value:
+    elif signal.match == Match.FOUND.value or signal.match == Match.UNMATCHED.value:
         check_match(head.mismatch, signal.match == Match.UNMATCHED.value, signal.time)

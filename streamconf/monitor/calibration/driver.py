@@ -7,17 +7,20 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from streamconf.arrays import Records
+from streamconf.arrays import Records, resized
 from streamconf.compiled import specialise
 from streamconf.monitor.calibration import memory
-from streamconf.monitor.calibration.kernel import Batch, Stop, run_events
+from streamconf.monitor.calibration.batch import Batch
+from streamconf.monitor.calibration.kernel import Stop, run_events
 from streamconf.monitor.calibration.memory import State
 from streamconf.monitor.champion.selector import ModelSelector
 from streamconf.monitor.events import Bounds, Events, key_digests
-from streamconf.monitor.join.waiting import WAITING
-from streamconf.monitor.outcomes import NO_MODEL, Match, Outcome
+from streamconf.monitor.join.sampling import thin
+from streamconf.monitor.join.waiting import WAITING, leave_out_all
+from streamconf.monitor.outcomes import NO_MODEL, Answer, Outcome
 from streamconf.monitor.records import ModelSet
 from streamconf.monitor.settings import MAX_MODELS
+from streamconf.structs import Array
 
 
 class Learners(Protocol):
@@ -45,7 +48,7 @@ class Learners(Protocol):
 
 
 class Findings(NamedTuple):
-    changes: list[tuple[int, int, ModelSet]]  # each with its row and its key's slot
+    changes: list[tuple[int, int, ModelSet]]  # each with its step and its key's slot
     losses: list[tuple[tuple[str, ...], Records]]  # for the first shard, if this is another
 
 
@@ -54,22 +57,23 @@ class Driver:
         self.state, self._selector = state, selector
         selector.publish(state.models)
         self._start(Events.from_records([]), is_warm_start=False)
-        self._run_events = specialise(run_events, state, self._batch, 0, 0)
+        self._run_events = specialise(run_events, state, self._batch, 0, 0, 0)
 
     def run(
         self, events: Events, learners: Learners | None, is_warm_start: bool
-    ) -> tuple[Batch, Findings]:
+    ) -> tuple[Batch, Array[Outcome], Findings]:
         self._start(events, is_warm_start)
         if learners:
             self._run_with(learners)
         else:
             self._advance(0, len(events))
-        self._pass_on_losses(len(events))
-        return self._batch, self._findings
+        self._pass_on_losses()
+        return self._batch, self._batch.outcomes[: self._step], self._findings
 
     def _start(self, events: Events, is_warm_start: bool) -> None:
-        self._events, self._findings, self._losses_passed = events, Findings([], []), 0
-        model_columns, new_columns, losses = self._model_arrays()
+        self._events, self._findings = events, Findings([], [])
+        self._step = self._losses_passed = 0
+        model_columns, new_columns, losses = self._model_arrays(len(events))
         self._batch = Batch(
             events.rows,
             events.forecasts,
@@ -78,43 +82,62 @@ class Driver:
             model_columns,
             new_columns,
             is_warm_start,
-            Outcome.zeros(len(events)),
+            Answer.zeros(len(events)),
             Bounds.zeros(len(events), len(self.state.plans)),
+            Outcome.zeros(len(events)),
             losses,
         )
 
-    def _model_arrays(self) -> tuple[Any, ...]:
+    def _model_arrays(self, steps: int) -> tuple[Any, ...]:
         """The parts of a `Batch` that depend on which models have a slot."""
         names = self._selector.names
-        losses = np.empty((len(self._events) if len(names) > 1 else 0, len(names)))
+        losses = np.empty((steps, len(names) if len(names) > 1 else 0))
         return *_model_columns(self._events.models, tuple(names)), losses
 
     def _advance(self, row: int, end: int) -> None:
         while True:
-            row, stop = self._run_events(self.state, self._batch, row, end)
+            row, self._step, stop = self._run_events(self.state, self._batch, row, end, self._step)
             if not stop:
                 return
-            self._pass_on_losses(row)
+            self._pass_on_losses()
             if stop == Stop.NO_ROOM:
                 self.state = memory.with_room(self.state)
+            elif stop == Stop.NO_ROOM_FOR_OUTCOMES:
+                batch, steps = self._batch, 2 * self._step + 16
+                outcomes, losses = resized(batch.outcomes, steps), resized(batch.losses, steps)
+                self._batch = batch._replace(outcomes=outcomes, losses=losses)
             elif stop == Stop.NEW_MODEL:
                 self._admit_models(row)
+            elif stop == Stop.TOO_MANY_WAITING:
+                self._thin()
+
+    def _thin(self) -> None:
+        join, head = self.state.join, self.state.join.head[0]
+        waiting = np.flatnonzero(join.ids.slots["queue"] == WAITING)
+        given_up = thin(head["sample"], join.entries, waiting, int(head["max_waiting"]))
+        leave_out_all(join, self.state.keys.rows, given_up)
 
     def _run_with(self, learners: Learners) -> None:
         """Stop before each prediction, which must know all the pairs that came before it."""
-        events, outcomes = self._events, self._batch.outcomes
+        events, statuses = self._events, self._batch.answers["status"]
         columns = [events.models.index(name) for name in learners.names if name in events.models]
         points, lows, highs = (events.forecasts[field] for field in ("prediction", "low", "high"))
-        statuses, matches = outcomes["status"], outcomes["signal"]["match"]
         ids, is_prediction = events.rows["id"].view("V16").tolist(), events.rows["is_prediction"]
-        start, pairings = 0, (Match.FOUND.value, Match.CLAIMED.value)
+        start, outcomes = 0, None
         for end in [*np.flatnonzero(is_prediction).tolist(), len(events)]:
+            first_step = self._step
             self._advance(start, end)
             if start < end and is_prediction[start] and not statuses[start]:
                 learners.keep(start, ids[start])
-            for row, match in enumerate(matches[start:end].tolist(), start):
-                if match in pairings:
-                    learners.learn(ids[row], outcomes["actual"][row].item())
+            if outcomes is not self._batch.outcomes:
+                outcomes = self._batch.outcomes
+                is_pair, pairs = (
+                    outcomes["is_pair"],
+                    (outcomes["id"].view("V16"), outcomes["actual"]),
+                )
+            for step in range(first_step, self._step):
+                if is_pair[step]:
+                    learners.learn(pairs[0].item(step), pairs[1].item(step))
             answers = learners.predict(end) if end < len(events) else None
             for column, answer in zip(columns, answers or (), strict=False):
                 place, answer = (end, column), math.nan if answer is None else answer
@@ -123,13 +146,13 @@ class Driver:
                 points[place] = answer
             start = end
 
-    def _pass_on_losses(self, end: int) -> None:
-        rows, self._losses_passed = slice(self._losses_passed, end), end
+    def _pass_on_losses(self) -> None:
+        steps, self._losses_passed = slice(self._losses_passed, self._step), self._step
         selector, state = self._selector, self.state
         if len(selector.names) > 1:
-            outcomes, losses = self._batch.outcomes[rows], self._batch.losses[rows]
+            outcomes, losses = self._batch.outcomes[steps], self._batch.losses[steps]
             for slot, change in selector.take(state.models, state.keys.rows, outcomes, losses):
-                self._findings.changes.append((end - 1, slot, change))
+                self._findings.changes.append((self._step - 1, slot, change))
             if not selector.settings.is_leader:
                 known = losses[outcomes["has_losses"]]
                 self._findings.losses.append((tuple(selector.names), known))
@@ -142,9 +165,9 @@ class Driver:
         self.state = memory.with_blank_models(self.state, list(admitted))
         for slot, name in admitted.items():
             names[slot : slot + 1] = [name]
-        self._batch.outcomes["has_offered_models"][row] = True
+        self._batch.answers["has_offered_models"][row] = True
         self._selector.publish(self.state.models)
-        model_columns, new_columns, losses = self._model_arrays()
+        model_columns, new_columns, losses = self._model_arrays(len(self._batch.outcomes))
         self._batch = self._batch._replace(
             model_columns=model_columns, new_columns=new_columns, losses=losses
         )

@@ -7,6 +7,7 @@ from streamconf.intervals.adaptive.method import AdaptiveState, Advice
 from streamconf.intervals.calibration import (
     Calibration,
     RecentLabels,
+    correct_score,
     is_warm,
     issue,
     learn,
@@ -14,14 +15,22 @@ from streamconf.intervals.calibration import (
     note_score,
     observe,
     rebuild,
+    relearn,
     reset,
 )
-from streamconf.intervals.issued import Forecast, Issued, interval_score, interval_width, nest
+from streamconf.intervals.issued import (
+    Forecast,
+    Issued,
+    conformity_score,
+    interval_score,
+    interval_width,
+    nest,
+)
 from streamconf.intervals.plan import ADAPTIVE, Plan
 from streamconf.intervals.window import Arena
-from streamconf.monitor.events import Basis, Bounds, Digest
+from streamconf.monitor.events import Basis, Bounds
 from streamconf.monitor.join.table import NONE, HashTable, add, find, move_to_back, remove
-from streamconf.monitor.outcomes import NO_MODEL, WHOLE_STREAM, Outcome
+from streamconf.monitor.outcomes import NO_MODEL, WHOLE_STREAM, Digest, Outcome
 from streamconf.structs import Array, Struct
 
 IN_USE = 1  # the queue of keys, least recently used first
@@ -56,6 +65,7 @@ class TallySums(Struct):
     width_sum: float  # over bounded intervals
     bounded_labels: int
     score_sum: float  # over bounded intervals with a label
+    score_rounding: float  # what that sum has lost
 
 
 class Keys(NamedTuple):
@@ -96,7 +106,7 @@ def find_or_admit(keys: Keys, digest: Digest, outcome: Outcome) -> int:
         tally: TallySums = keys.tallies[slot, level]
         tally.predictions = tally.pooled = tally.unbounded = tally.labels = 0
         tally.missed_below = tally.missed_above = tally.bounded_labels = 0
-        tally.width_sum = tally.score_sum = 0.0
+        tally.width_sum = tally.score_sum = tally.score_rounding = 0.0
     return slot
 
 
@@ -148,20 +158,53 @@ def learn_levels(
 ) -> None:
     """The calibration that issued an interval learns how it did. The other learns the label."""
     for level in range(len(plans)):
-        plan, interval, arena = plans[level], issued[level], keys.arena
+        plan, interval, own = plans[level], issued[level], keys.calibrations[slot, model, level]
+        issuer = keys.calibrations[WHOLE_STREAM, model, level] if interval.is_pooled else own
+        learn(plan, issuer, keys.adaptive[issuer.adaptive_row], interval, advice[level], actual)
+        _note_recent(keys, issuer, interval.forecast, actual)
+        if interval.is_pooled and slot != WHOLE_STREAM:
+            observe(plan, own, keys.adaptive[own.adaptive_row], interval.forecast, actual)
+            _note_recent(keys, own, interval.forecast, actual)
+
+
+@kernel
+def score_levels(
+    plans: Array[Plan], keys: Keys, slot: int, model: int, issued: Array[Issued], actual: float
+) -> None:
+    """Add a label's score to the windows of its key and of the pool."""
+    for level in range(len(plans)):
+        plan, interval = plans[level], issued[level]
         own: Calibration = keys.calibrations[slot, model, level]
         pool: Calibration = keys.calibrations[WHOLE_STREAM, model, level]
-        issuer, forecast = pool if interval.is_pooled else own, interval.forecast
-        adaptive = keys.adaptive[issuer.adaptive_row]
-        learn(plan, issuer, adaptive, arena, interval, advice[level], actual)
-        _note_recent(keys, issuer, forecast, actual)
-        if not interval.is_pooled:
-            note_score(plan, pool, arena, forecast, actual)
-        elif slot != WHOLE_STREAM:
-            observe(plan, own, keys.adaptive[own.adaptive_row], arena, forecast, actual)
-            _note_recent(keys, own, forecast, actual)
-        _allot_rows(plan, keys, own, level)
+        interval.own_number, interval.pool_number = own.window.added, pool.window.added
+        note_score(plan, pool, keys.arena, interval.forecast, actual)
         _allot_rows(plan, keys, pool, level)
+        if slot != WHOLE_STREAM:
+            note_score(plan, own, keys.arena, interval.forecast, actual)
+            _allot_rows(plan, keys, own, level)
+
+
+@kernel
+def correct_levels(
+    plans: Array[Plan],
+    keys: Keys,
+    slot: int,
+    model: int,
+    issued: Array[Issued],
+    former: float,
+    actual: float,
+    was_learned: bool,
+) -> None:
+    for level in range(len(plans)):
+        plan, interval, own = plans[level], issued[level], keys.calibrations[slot, model, level]
+        pool = keys.calibrations[WHOLE_STREAM, model, level]
+        if was_learned and (interval.is_pooled or slot != WHOLE_STREAM):
+            issuer = pool if interval.is_pooled else own
+            relearn(plan, issuer, keys.adaptive[issuer.adaptive_row], interval, former, actual)
+        score = conformity_score(plan, interval.forecast, actual)
+        correct_score(plan, pool, keys.arena.nodes, interval.pool_number, score)
+        if slot != WHOLE_STREAM:
+            correct_score(plan, own, keys.arena.nodes, interval.own_number, score)
 
 
 @kernel
@@ -225,11 +268,17 @@ def count_prediction(plan: Plan, tally: TallySums, served: Bounds, prediction: f
 
 @kernel
 def count_label(
-    plan: Plan, tally: TallySums, served: Bounds, prediction: float, actual: float
+    plan: Plan, tally: TallySums, served: Bounds, prediction: float, actual: float, sign: int
 ) -> None:
-    tally.labels += 1
-    tally.missed_below += actual < served.lower
-    tally.missed_above += actual > served.upper
+    """A `sign` of -1 takes the label back."""
+    tally.labels += sign
+    tally.missed_below += sign * (actual < served.lower)
+    tally.missed_above += sign * (actual > served.upper)
     if served.is_bounded:
-        tally.bounded_labels += 1
-        tally.score_sum += interval_score(plan, served.lower, served.upper, prediction, actual)
+        tally.bounded_labels += sign
+        score = sign * interval_score(plan, served.lower, served.upper, prediction, actual)
+        # Knuth's two-sum, so that taking back an absurd label leaves the other scores whole.
+        total = tally.score_sum + score
+        taken = total - tally.score_sum
+        tally.score_rounding += (tally.score_sum - (total - taken)) + (score - taken)
+        tally.score_sum = total

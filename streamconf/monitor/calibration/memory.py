@@ -21,7 +21,13 @@ from streamconf.monitor.calibration.keys import (
 )
 from streamconf.monitor.champion.models import ModelRow, Models, ModelsHead
 from streamconf.monitor.events import Bounds, Status
-from streamconf.monitor.join.table import has_room, new_table, resized_table, slots_in_use
+from streamconf.monitor.join.table import (
+    SPARE_SLOTS,
+    has_room,
+    new_table,
+    resized_table,
+    slots_in_use,
+)
 from streamconf.monitor.join.waiting import ID_QUEUES, Join, JoinEntry, JoinHead
 from streamconf.monitor.outcomes import NO_MODEL
 from streamconf.monitor.settings import MonitorSettings
@@ -46,9 +52,10 @@ def new_state(settings: MonitorSettings) -> State:
         spare_rows=np.zeros(0, np.int32),
         served=Bounds.zeros(0, levels),
         issued=Issued.zeros(0, 0, levels),
+        spare_advice_rows=np.zeros(0, np.int32),
         advice=Advice.zeros(0, 0, levels),
     )
-    join.head["clock"] = join.head["recent_times"] = NO_TIME
+    reset_head(join.head)
     keys = Keys(
         head=KeysHead.zeros(1),
         table=new_table(KEY_QUEUES),
@@ -67,21 +74,30 @@ def new_state(settings: MonitorSettings) -> State:
     return state
 
 
+def reset_head(head: Records) -> None:
+    """Set the fields of the join's head that do not start at zero."""
+    head["earliest_target"] = NO_TIME
+    for field in ("now", "latest", "recent_claims"):
+        head["clock"][field] = NO_TIME
+    head["sample"][["share", "least_share", "sure_share"]] = 1
+
+
 def set_limits(state: State, settings: MonitorSettings) -> None:
-    state.join.head["max_wait"] = settings.max_wait_millis
+    state.join.head["max_wait"] = settings.max_wait_millis if settings.max_wait else NO_TIME
     state.join.head["max_waiting"] = settings.max_waiting
     state.keys.head["max_keys"] = settings.max_keys
 
 
 @kernel
-def has_room_for_any_event(state: State) -> bool:
+def has_room_for_any_step(state: State) -> bool:
     join, keys, use = state.join, state.keys, state.keys.arena.use[0]
     streams = 2 * len(state.models.rows)  # a label bears on its key's and on the pool's
     windows = streams * len(state.plans)
     return (
         has_room(join.ids)
         and has_room(keys.table)
-        and join.head[0].rows_used < len(join.served)
+        and join.head[0].rows.used < len(join.served)
+        and join.head[0].advice_rows.used < len(join.advice)
         and use.used + windows * use.longest_due <= len(keys.arena.nodes)
         and keys.head[0].adaptive_rows + windows <= len(keys.adaptive)
         and keys.head[0].recent_rows + streams <= len(keys.recent)
@@ -89,14 +105,17 @@ def has_room_for_any_event(state: State) -> bool:
 
 
 def with_room(state: State) -> State:
-    """The same state, in arrays long enough for any next event."""
+    """The same state, in arrays long enough for any next step."""
     join, keys = state.join, state.keys
     streams = 2 * len(state.models.rows)
     windows, head, use = streams * len(state.plans), keys.head[0], keys.arena.use[0]
-    join = _with_length(join, slots_in_use(join.ids) + 1, "entries")
-    rows = join.head["rows_used"][0] + 1
-    join = _with_length(join, rows, "spare_rows", "served", "issued", "advice")
-    keys = _with_length(keys, slots_in_use(keys.table) + 1, "rows", "calibrations", "tallies")
+    join = _with_length(join, slots_in_use(join.ids) + SPARE_SLOTS, "entries")
+    rows, advice_rows = (join.head[name]["used"][0] + 1 for name in ("rows", "advice_rows"))
+    join = _with_length(join, rows, "spare_rows", "served", "issued")
+    join = _with_length(join, advice_rows, "spare_advice_rows", "advice")
+    keys = _with_length(
+        keys, slots_in_use(keys.table) + SPARE_SLOTS, "rows", "calibrations", "tallies"
+    )
     keys = _with_length(keys, head["adaptive_rows"] + windows, "adaptive")
     keys = _with_length(keys, head["recent_rows"] + streams, "recent")
     arena = keys.arena
@@ -117,7 +136,7 @@ def with_blank_models(state: State, slots: list[int]) -> State:
         models = models._replace(rows=resized(models.rows, count))
     for slot in slots:
         if slot < len(state.models.rows):
-            join.issued["is_issued"][: join.head["rows_used"][0], slot] = False
+            join.issued["is_issued"][: join.head["rows"]["used"][0], slot] = False
         reset_model(keys, slot)
         keys.rows["champion"][keys.rows["champion"] == slot] = NO_MODEL
         models.rows[slot] = 0

@@ -10,11 +10,12 @@ import numpy as np
 
 from streamconf.arrays import Records, resized
 from streamconf.compiled import entry_kernel, kernel
-from streamconf.monitor.events import Digest
+from streamconf.monitor.outcomes import Digest
 from streamconf.snapshots import require_within
 from streamconf.structs import Array, Int32, Struct
 
 NONE = 0
+SPARE_SLOTS = 2  # one event can add an id and a moment
 FREE = 0  # the queue of released slots
 
 
@@ -76,7 +77,7 @@ def require_table(name: str, table: HashTable) -> None:
 
 @kernel
 def has_room(table: HashTable) -> bool:
-    return bool(table.use[0].highest + 1 < len(table.slots))
+    return bool(table.use[0].highest + SPARE_SLOTS < len(table.slots))
 
 
 @kernel

@@ -1,40 +1,69 @@
-"""The join of labels to predictions: which ids wait, for how long, and which are finished."""
+"""The join's table: which predictions and labels wait, for how long, and what is remembered.
 
-from typing import Annotated, NamedTuple
+A prediction goes from WAITING to PROVISIONAL (if labels are often corrected), CORRECTABLE and
+FINISHED, and holds less at each step. A moment, which is a key at a target time, has an entry too.
+It heads a ring of all the forecasts for it, so that one label reaches them all.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from streamconf.arrays import Records
-from streamconf.compiled import kernel
+from streamconf.compiled import entry_kernel, kernel
 from streamconf.intervals.adaptive.method import Advice
 from streamconf.intervals.issued import Issued
-from streamconf.monitor.events import Bounds, Event
-from streamconf.monitor.join.table import HashTable, add, move_to_back, remove
-from streamconf.structs import Array, Int32, Struct
+from streamconf.monitor.events import Bounds
+from streamconf.monitor.join.clock import Clock, is_far_ahead
+from streamconf.monitor.join.corrections import Corrections, is_final
+from streamconf.monitor.join.sampling import Sample, mixed
+from streamconf.monitor.join.table import NONE, HashTable, add, find, move_to_back, remove
+from streamconf.monitor.outcomes import Digest
+from streamconf.structs import Array, Float32, Int16, Int32, Struct
 from streamconf.times import NO_TIME
 
-WAITING, EARLY, FINISHED = 1, 2, 3  # queues: predictions, labels, and ids kept to spot repeats
-ID_QUEUES = 4
-CLOCK_QUORUM = 8
+WAITING = 1  # predictions without a label
+EARLY = 2  # labels without a prediction
+FINISHED = 3  # ids that are kept to spot repeats
+PROVISIONAL = 4  # predictions whose label is scored, and not yet learned from
+CORRECTABLE = 5  # predictions that keep what it takes to correct their label
+MOMENTS = 6  # moments that have forecasts
+ID_QUEUES = 7
 
 
 class JoinEntry(Struct):
-    since: int
-    actual: float  # of an early label
-    row: Int32  # of a waiting prediction
+    since: int  # in event time
+    serial: int  # the count of predictions at its arrival; once labelled, `events_taken` then
+    actual: float
+    row: Int32  # in `served` and `issued`
+    advice_row: Int32
     key_slot: Int32
-    model: Int32  # the slot of the one that was served
-    is_labelled: Int32
+    key_serial: Int32  # the low bits, which show whether the slot has passed to another key
+    earlier_forecast: Int32  # its neighbours in its moment's ring, or NONE
+    later_forecast: Int32
+    draw: Float32
+    model: Int16  # the slot of the one that was served
+    is_labelled: bool
+    is_unsampled: bool
+
+
+class RowUse(Struct):
+    used: int  # how many rows have ever been in use
+    spare: int  # how many of them are free again
 
 
 class JoinHead(Struct):
     max_wait: int
     max_waiting: int
-    clock: int
-    recent_times: Annotated[Array[int], CLOCK_QUORUM]
-    timed_predictions: int
-    rows_used: int  # how many have ever been in use
-    spare_count: int
+    clock: Clock
+    sample: Sample
+    corrections: Corrections
+    rows: RowUse
+    advice_rows: RowUse
+    earliest_target: int  # of any forecast, or NO_TIME
+    moment: Digest  # that of the event at hand
+    next_forecast: int  # the next to get `moment_actual`, or NONE
+    moment_actual: float
     expired_predictions: int
     expired_labels: int
 
@@ -43,99 +72,149 @@ class Join(NamedTuple):
     head: Array[JoinHead]
     ids: HashTable
     entries: Array[JoinEntry]  # by id slot
-    spare_rows: Records  # a stack of the rows that are free again
-    # A waiting prediction has a row in each of these.
-    served: Array[Array[Bounds]]  # by level
-    issued: Array[Array[Array[Issued]]]  # by model slot and level
+    spare_rows: Records  # a stack
+    served: Array[Array[Bounds]]  # by row and level
+    issued: Array[Array[Array[Issued]]]  # by row, model slot and level
+    spare_advice_rows: Records
     advice: Array[Array[Array[Advice]]]
 
 
 @kernel
-def advance_clock(head: JoinHead, time: int) -> None:
-    """Move to the latest time that a quorum of predictions in a row has reached.
-
-    So a few absurd timestamps expire nothing, and labels never expire the predictions they are for.
-    """
-    if time != NO_TIME:
-        head.recent_times[head.timed_predictions % CLOCK_QUORUM] = time
-        head.timed_predictions += 1
-        for index in range(CLOCK_QUORUM):
-            time = min(time, head.recent_times[index])
-        head.clock = max(head.clock, time)
+def events_taken(head: JoinHead) -> int:
+    return head.sample.predictions + head.corrections.labels
 
 
 @kernel
-def trusted_time(head: JoinHead) -> int:
-    """The clock, once an absurdly early time among the first can no longer have set it."""
-    return int(head.clock) if head.timed_predictions >= 2 * CLOCK_QUORUM else NO_TIME
+def name_moment(head: JoinHead, key: Digest, target_time: int) -> Digest:
+    head.moment.high, head.moment.low = ~key.high, key.low ^ mixed(target_time)
+    return head.moment
 
 
 @kernel
-def hold(join: Join, event: Event, queue: int) -> int:
-    """Give the event's id a slot, at the back of `queue`."""
-    slot = add(join.ids, event.id, queue)
+def hold(join: Join, digest: Digest, time: int, queue: int) -> int:
+    """Give a new id or moment a slot, at the back of `queue`."""
+    slot = add(join.ids, digest, queue)
     entry = join.entries[slot]
-    entry.since = max(event.time, join.head[0].clock)
-    entry.actual, entry.is_labelled = event.actual, event.has_actual
+    entry.since = max(time, join.head[0].clock.now)
+    entry.is_labelled = entry.is_unsampled = False
+    entry.earlier_forecast = entry.later_forecast = NONE
     return slot
 
 
 @kernel
-def take_row(join: Join) -> int:
-    head = join.head[0]
-    if head.spare_count == 0:
-        head.rows_used += 1
-        return int(head.rows_used - 1)
-    head.spare_count -= 1
-    return int(np.int64(join.spare_rows[head.spare_count]))
+def link_to_moment(join: Join, slot: int, moment: Digest) -> int:
+    """Put a forecast last in its moment's ring. Returns the moment's slot."""
+    head = find(join.ids, moment)
+    if head == NONE:
+        head = hold(join, moment, NO_TIME, EARLY)
+    if join.ids.slots[head].queue == EARLY:
+        move_to_back(join.ids, head, MOMENTS)
+        join.entries[head].earlier_forecast = head
+    last = join.entries[head].earlier_forecast
+    join.entries[slot].earlier_forecast, join.entries[slot].later_forecast = last, head
+    join.entries[last].later_forecast = join.entries[head].earlier_forecast = slot
+    return head
 
 
 @kernel
-def finish(join: Join, slot: int) -> None:
-    """Free a waiting prediction's row, and keep its id."""
+def forecast_after(join: Join, slot: int) -> int:
+    """In a moment's ring. NONE at its end."""
+    later = int(np.int64(join.entries[slot].later_forecast))
+    return NONE if join.ids.slots[later].queue == MOMENTS else later
+
+
+@kernel
+def take_row(use: RowUse, spare_rows: Records) -> int:
+    if use.spare == 0:
+        use.used += 1
+        return use.used - 1
+    use.spare -= 1
+    return int(np.int64(spare_rows[use.spare]))
+
+
+@kernel
+def _free_row(use: RowUse, spare_rows: Records, row: int) -> None:
+    spare_rows[use.spare] = row
+    use.spare += 1
+
+
+@kernel
+def retire(join: Join, keys: Records, slot: int, queue: int) -> None:
+    """Move a prediction on to CORRECTABLE or FINISHED, and free what it no longer needs."""
     head, entry = join.head[0], join.entries[slot]
-    join.spare_rows[head.spare_count] = entry.row
-    head.spare_count += 1
-    entry.since = max(entry.since, head.clock)
-    move_to_back(join.ids, slot, FINISHED)
+    if join.ids.slots[slot].queue != CORRECTABLE:
+        keys[entry.key_slot].waiting -= 1
+        _free_row(head.advice_rows, join.spare_advice_rows, entry.advice_row)
+        entry.since = max(entry.since, head.clock.now)
+    if queue == FINISHED:
+        _free_row(head.rows, join.spare_rows, entry.row)
+    move_to_back(join.ids, slot, queue)
+
+
+@kernel
+def leave_out(join: Join, keys: Records, slot: int) -> None:
+    entry, sample = join.entries[slot], join.head[0].sample
+    entry.is_unsampled = True
+    sample.unsampled_predictions += 1
+    sample.has_left_out_moments |= entry.later_forecast != NONE
+    retire(join, keys, slot, FINISHED)
+
+
+@entry_kernel
+def leave_out_all(join: Join, keys: Records, slots: Records) -> None:
+    for slot in slots:
+        leave_out(join, keys, slot)
+
+
+@kernel
+def next_final(join: Join) -> int:
+    """The oldest prediction whose provisional label can now be taken as final, or NONE."""
+    head, queue = join.head[0], join.ids.queues[PROVISIONAL]
+    if queue.length == 0:
+        return NONE
+    age = events_taken(head) - join.entries[queue.first].serial
+    is_due = is_final(head.corrections, age) or queue.length > head.max_waiting
+    return queue.first if is_due else NONE
 
 
 @kernel
 def expire(join: Join, keys: Records) -> None:
     """Drop what has waited too long, and the oldest of each queue that is past its cap."""
-    head = join.head[0]
-    for queue in range(WAITING, ID_QUEUES):
-        while _is_first_due(join, queue):
-            slot = join.ids.queues[queue].first
-            if queue == WAITING:
-                head.expired_predictions += 1
-                keys[join.entries[slot].key_slot].waiting -= 1
-                finish(join, slot)
+    head, queues = join.head[0], join.ids.queues
+    most_correctable = head.max_waiting // max(join.issued.shape[1], 1)  # each model takes memory
+    while queues[CORRECTABLE].length > most_correctable:
+        retire(join, keys, queues[CORRECTABLE].first, FINISHED)
+    for queue in (WAITING, CORRECTABLE, EARLY, FINISHED):
+        room = head.max_waiting - queues[CORRECTABLE].length * (queue == FINISHED)
+        is_capped = queue in (EARLY, FINISHED)
+        while (is_capped and queues[queue].length > room) or _has_first_expired(join, queue):
+            head.expired_predictions += queue == WAITING
+            head.expired_labels += queue == EARLY
+            if is_capped:
+                _forget(join, queues[queue].first)
             else:
-                head.expired_labels += queue == EARLY
-                remove(join.ids, slot)
+                retire(join, keys, queues[queue].first, FINISHED)
 
 
 @kernel
-def _is_first_due(join: Join, queue_number: int) -> bool:
+def _forget(join: Join, slot: int) -> None:
+    earlier, later = join.entries[slot].earlier_forecast, join.entries[slot].later_forecast
+    if later != NONE:
+        join.entries[earlier].later_forecast, join.entries[later].earlier_forecast = later, earlier
+        if earlier == later:  # only the moment itself is left
+            remove(join.ids, later)
+    remove(join.ids, slot)
+
+
+@kernel
+def _has_first_expired(join: Join, queue_number: int) -> bool:
     head, queue = join.head[0], join.ids.queues[queue_number]
-    if queue.length > head.max_waiting:
-        return True
-    if queue.length == 0 or head.clock == NO_TIME:
+    if head.max_wait == NO_TIME or queue.length == 0 or head.clock.now == NO_TIME:
         return False
     entry = join.entries[queue.first]
-    if entry.since == NO_TIME or _is_far_ahead(head, entry.since):
+    if entry.since == NO_TIME or is_far_ahead(head.clock, entry.since, head.max_wait):
         # Its own time is no guide, and would hold up all those behind it. It starts waiting anew.
-        entry.since = head.clock
+        entry.since = head.clock.now
         move_to_back(join.ids, queue.first, queue_number)
         return False
-    return bool(head.clock - entry.since > head.max_wait)
-
-
-@kernel
-def _is_far_ahead(head: JoinHead, time: int) -> bool:
-    newest = head.clock
-    if time - newest > head.max_wait:
-        for index in range(CLOCK_QUORUM):
-            newest = max(newest, head.recent_times[index])
-    return bool(time - newest > head.max_wait)
+    return head.clock.now - entry.since > head.max_wait

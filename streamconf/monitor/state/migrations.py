@@ -5,37 +5,39 @@ from typing import Any
 import numpy as np
 
 from streamconf.arrays import Records, resized
+from streamconf.compiled import entry_kernel
 from streamconf.intervals import migrations as intervals
-from streamconf.intervals.calibration import Calibration
 from streamconf.intervals.window import GROWTH, ArenaUse
 from streamconf.monitor.alerts.kernel import AlertsHead, AlertTests
-from streamconf.monitor.calibration.keys import BLANK, KeysHead
-from streamconf.monitor.calibration.memory import State
+from streamconf.monitor.calibration.keys import BLANK, KeysHead, TallySums
+from streamconf.monitor.calibration.memory import State, reset_head
 from streamconf.monitor.events import Basis, Bounds, Status, key_digests
+from streamconf.monitor.join.sampling import draw
 from streamconf.monitor.join.table import indexed_table
-from streamconf.monitor.join.waiting import WAITING, JoinEntry, JoinHead
+from streamconf.monitor.join.waiting import ID_QUEUES, WAITING, JoinEntry, JoinHead
 from streamconf.monitor.records import key_fields
 from streamconf.snapshots import Arrays, Migrations, converted
+from streamconf.times import NO_TIME
 
 _UNCHANGED = {
     "models.head": "models_head",
     "models.rows": "models",
     "join.ids.slots": "id_slots",
-    "join.ids.queues": "id_queues",
     "join.ids.use": "id_use",
     "join.spare_rows": "spare_rows",
     "keys.table.slots": "key_slots",
     "keys.table.queues": "key_queues",
     "keys.table.use": "key_use",
     "keys.rows": "keys",
-    "keys.tallies": "tallies",
     "keys.arena.nodes": "nodes",
 }
-_RENAMED = {"rows_used": "ticket_rows", "row": "ticket_row", "adaptive_rows": "learners"}
+_RENAMED = {"row": "ticket_row", "advice_row": "ticket_row", "adaptive_rows": "learners"}
 
 
 def _from_version_1(facts: Any, old: Arrays) -> tuple[Any, Arrays]:
     new = {name: old[former] for name, former in _UNCHANGED.items()}
+    if facts["settings"]["max_wait"] == "90d":  # the default then, which lost later labels
+        facts["settings"]["max_wait"] = None
     new["statuses"] = resized(old["statuses"], len(Status))
     new["alerts.head"] = converted(old["watch_head"], AlertsHead.dtype)
     new["alerts.rows"] = converted(old["watches"], AlertTests.dtype)
@@ -57,8 +59,12 @@ def _join(old: Arrays, method: str) -> Arrays:
     served["basis"][waiting["row"]] = np.where(chosen["is_bounded"], source, Basis.WARMING_UP)
     for field in ("lower", "upper", "is_bounded"):
         served[field][waiting["row"]] = chosen[field]
+    entries["key_serial"] = old["keys"]["serial"][entries["key_slot"]]
+    _draw_all(old["id_slots"]["digest"].copy(), entries)
     return {
-        "join.head": converted(old["join_head"], JoinHead.dtype, _RENAMED),
+        "join.head": _join_head(old["join_head"]),
+        "join.ids.queues": resized(old["id_queues"], ID_QUEUES),
+        "join.spare_advice_rows": old["spare_rows"].copy(),
         "join.entries": entries,
         "join.served": served,
         "join.issued": issued,
@@ -66,9 +72,30 @@ def _join(old: Arrays, method: str) -> Arrays:
     }
 
 
+@entry_kernel
+def _draw_all(digests: Records, entries: Records) -> None:
+    for slot in range(len(entries)):
+        entries[slot].draw = draw(digests[slot])
+
+
+def _join_head(old: Records) -> Records:
+    head: Records = JoinHead.zeros(1)
+    reset_head(head)
+    for field in ("expired_predictions", "expired_labels"):
+        head[field] = old[field]
+    head["rows"] = head["advice_rows"] = (old["ticket_rows"][0], old["spare_count"][0])
+    clock = head["clock"]
+    clock["now"] = clock["latest"] = old["clock"]
+    clock["recent_claims"], clock["claims"] = old["recent_times"], old["timed_predictions"]
+    clock["support"] = old["timed_predictions"]
+    if old["clock"][0] != NO_TIME:
+        clock["longest_gap"] = np.clip(np.median(old["recent_times"]) - old["clock"], 0, None)
+    return head
+
+
 def _keys(old: Arrays) -> Arrays:
     cells, head = old["cells"], converted(old["keys_head"], KeysHead.dtype, _RENAMED)
-    calibrations = converted(cells["lane"], Calibration.dtype)
+    calibrations = intervals.calibrations(cells["lane"])
     calibrations["adaptive_row"] = cells["learner"]
     first_level = cells["learner"][..., 0]
     rows: Records = np.union1d([BLANK], first_level)
@@ -78,6 +105,7 @@ def _keys(old: Arrays) -> Arrays:
     use["used"], use["longest_due"] = len(old["nodes"]), GROWTH * (longest + 1)
     return {
         "keys.head": head,
+        "keys.tallies": converted(old["tallies"], TallySums.dtype),
         "keys.calibrations": calibrations,
         "keys.adaptive": intervals.adaptive_states(old["learners"]),
         "keys.recent": intervals.recent_labels(old["learners"][rows]),

@@ -17,7 +17,7 @@ from streamconf.intervals.window import require_windows
 from streamconf.monitor.calibration.keys import rebuild_all
 from streamconf.monitor.calibration.memory import State
 from streamconf.monitor.join.table import indexed_table, require_table, slots_in_use
-from streamconf.monitor.join.waiting import WAITING
+from streamconf.monitor.join.waiting import CORRECTABLE, PROVISIONAL, WAITING
 from streamconf.monitor.outcomes import NO_MODEL
 from streamconf.snapshots import Arrays, require_arrays, require_within
 
@@ -46,9 +46,12 @@ def loaded_state(blank: State, stored: Arrays, models: int, is_same_revision: bo
     loaded: State = _with_arrays(blank, {path: stored[path] for path in shapes})
     _require_indices(loaded)
     join, keys = loaded.join, loaded.keys
-    spare_rows = resized(join.spare_rows, len(join.served))
+    join = join._replace(
+        spare_rows=resized(join.spare_rows, len(join.served)),
+        spare_advice_rows=resized(join.spare_advice_rows, len(join.advice)),
+    )
     state = loaded._replace(
-        join=join._replace(ids=indexed_table(*join.ids[:3]), spare_rows=spare_rows),
+        join=join._replace(ids=indexed_table(*join.ids[:3])),
         keys=keys._replace(table=indexed_table(*keys.table[:3])),
     )
     if not is_same_revision:
@@ -62,16 +65,17 @@ def _shapes(state: State, models: int) -> dict[str, tuple[int, ...]]:
     """Those of the stored arrays, which follow from the heads."""
     join, keys, levels = state.join, state.keys, len(state.plans)
     ids, slots = slots_in_use(join.ids), slots_in_use(keys.table)
-    rows = join.head["rows_used"].item()
+    (rows, spare), (advice_rows, spare_advice) = join.head[["rows", "advice_rows"]].item()
     return {path: attrgetter(path)(state).shape for path in _HEADS} | {
         "statuses": state.statuses.shape,
         "models.rows": (models,),
         "join.ids.slots": (ids,),
         "join.entries": (ids,),
-        "join.spare_rows": (join.head["spare_count"].item(),),
+        "join.spare_rows": (spare,),
         "join.served": (rows, levels),
         "join.issued": (rows, models, levels),
-        "join.advice": (rows, models, levels),
+        "join.spare_advice_rows": (spare_advice,),
+        "join.advice": (advice_rows, models, levels),
         "keys.table.slots": (slots,),
         "keys.rows": (slots,),
         "keys.calibrations": (slots, models, levels),
@@ -94,7 +98,12 @@ def _require_indices(state: State) -> None:
     join, keys, models = state.join, state.keys, len(state.models.rows)
     require_table("ids", join.ids)
     require_table("keys", keys.table)
-    [waiting] = np.nonzero(join.ids.slots["queue"] == WAITING)
+    is_unlearned = np.isin(join.ids.slots["queue"], (WAITING, PROVISIONAL))
+    [waiting] = np.nonzero(is_unlearned | (join.ids.slots["queue"] == CORRECTABLE))
+    require_within("advice rows", join.entries["advice_row"][is_unlearned], len(join.advice))
+    require_within("spare advice rows", join.spare_advice_rows, len(join.advice))
+    for field in ("earlier_forecast", "later_forecast"):
+        require_within("moments", join.entries[field], len(join.entries))
     for field, end in (("row", len(join.served)), ("key_slot", len(keys.rows)), ("model", models)):
         require_within("waiting predictions", join.entries[field][waiting], end)
     require_within("spare rows", join.spare_rows, len(join.served))

@@ -1,0 +1,119 @@
+"""What a prediction does to the state: it gets its intervals, and waits for its label."""
+
+from streamconf.compiled import kernel
+from streamconf.intervals.issued import Issued, is_bounded, is_usable_forecast
+from streamconf.intervals.plan import Plan
+from streamconf.monitor.calibration.batch import Batch
+from streamconf.monitor.calibration.keys import (
+    count_prediction,
+    find_or_admit,
+    issue_levels,
+    warm_start_levels,
+)
+from streamconf.monitor.calibration.memory import State
+from streamconf.monitor.champion.models import choose_model
+from streamconf.monitor.events import Basis, Bounds
+from streamconf.monitor.join.clock import advance, trusted_time
+from streamconf.monitor.join.sampling import draw, note_prediction
+from streamconf.monitor.join.table import NONE, move_to_back
+from streamconf.monitor.join.waiting import (
+    WAITING,
+    JoinEntry,
+    hold,
+    leave_out,
+    link_to_moment,
+    name_moment,
+    take_row,
+)
+from streamconf.monitor.outcomes import NO_MODEL, WHOLE_STREAM, Match, Outcome
+from streamconf.structs import Array
+from streamconf.times import NO_TIME
+
+
+@kernel
+def take_prediction(
+    state: State, batch: Batch, row: int, slot: int, outcome: Outcome
+) -> tuple[int, float]:
+    """`slot` is its label's, if that came first. Returns its slot and label, if it has one."""
+    join, head, event, signal = state.join, state.join.head[0], batch.events[row], outcome.signal
+    key = batch.key_digests[event.key]
+    key_slot = outcome.key_slot = find_or_admit(state.keys, key, outcome)
+    signal.ends_wrong_times = advance(head.clock, event.time)
+    note_prediction(head.sample, join.ids.queues[WAITING].length, head.max_waiting)
+    has_label, actual = event.has_actual, event.actual
+    if slot == NONE:
+        slot = hold(join, event.id, event.time, WAITING)
+    else:
+        has_label, actual, signal.match = True, join.entries[slot].actual, Match.CLAIMED.value
+        move_to_back(join.ids, slot, WAITING)
+    entry = join.entries[slot]
+    entry.serial, entry.draw = head.sample.predictions, draw(event.id)
+    if event.target_time != NO_TIME:
+        if head.earliest_target == NO_TIME or event.target_time < head.earliest_target:
+            head.earliest_target = event.target_time
+        digest = name_moment(head, key, event.target_time)
+        entry.draw, moment = draw(digest), join.entries[link_to_moment(join, slot, digest)]
+        if moment.is_labelled and not has_label:
+            has_label, actual, signal.match = True, moment.actual, Match.CLAIMED.value
+    entry.key_slot, entry.key_serial = key_slot, state.keys.rows[key_slot].serial
+    entry.row = take_row(head.rows, join.spare_rows)
+    entry.advice_row = take_row(head.advice_rows, join.spare_advice_rows)
+    state.keys.rows[key_slot].waiting += 1
+    _answer(state, batch, row, entry)
+    if has_label or entry.draw < head.sample.share:
+        signal.is_prediction, signal.time = True, trusted_time(head.clock)
+    else:
+        leave_out(join, state.keys.rows, slot)
+    return slot if has_label else NONE, actual
+
+
+@kernel
+def warm_start(state: State, batch: Batch, row: int, outcome: Outcome) -> None:
+    event = batch.events[row]
+    slot = outcome.key_slot = find_or_admit(state.keys, batch.key_digests[event.key], outcome)
+    for model, column in enumerate(batch.model_columns):
+        if column != NO_MODEL and is_usable_forecast(batch.forecasts[row, column]):
+            forecast = batch.forecasts[row, column]
+            warm_start_levels(state.plans, state.keys, slot, model, forecast, event.actual)
+
+
+@kernel
+def _answer(state: State, batch: Batch, row: int, entry: JoinEntry) -> None:
+    """Issue an interval for each model that has a forecast, and serve one of them."""
+    plans, keys, slot, given_model = state.plans, state.keys, entry.key_slot, NO_MODEL
+    issued, advice = state.join.issued[entry.row], state.join.advice[entry.advice_row]
+    for model, column in enumerate(batch.model_columns):
+        issued[model, 0].is_issued = False
+        if column != NO_MODEL and is_usable_forecast(batch.forecasts[row, column]):
+            forecast = batch.forecasts[row, column]
+            issue_levels(plans, keys, slot, model, forecast, issued[model], advice[model])
+            if column == batch.events[row].served_model:
+                given_model = model
+    entry.model = choose_model(state.models, issued, given_model, keys.rows[slot].champion)
+    batch.answers[row].model = batch.model_columns[entry.model]
+    for level in range(len(plans)):
+        interval, served = issued[entry.model, level], state.join.served[entry.row, level]
+        _serve(plans[level], interval, batch.given_bounds[row], level, served)
+        batch.bounds[row, level] = served
+        prediction = interval.forecast.prediction
+        count_prediction(plans[level], keys.tallies[WHOLE_STREAM, level], served, prediction)
+        if slot != WHOLE_STREAM:
+            count_prediction(plans[level], keys.tallies[slot, level], served, prediction)
+
+
+@kernel
+def _serve(plan: Plan, issued: Issued, given: Array[Bounds], level: int, served: Bounds) -> None:
+    """The caller's bounds if there are any, and else those that were issued."""
+    if level < len(given) and given[level].is_given:
+        own = given[level]
+        served.lower, served.upper, served.basis = own.lower, own.upper, own.basis
+        served.is_bounded = is_bounded(plan, own.lower, own.upper)
+        served.is_bounded &= own.basis != Basis.WARMING_UP.value
+    else:
+        served.lower, served.upper, served.is_bounded = (
+            issued.lower,
+            issued.upper,
+            issued.is_bounded,
+        )
+        source = Basis.POOLED.value if issued.is_pooled else Basis.KEY.value
+        served.basis = source if issued.is_bounded else Basis.WARMING_UP.value
