@@ -5,7 +5,7 @@ import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
 from itertools import chain, compress
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 from uuid import UUID
 
@@ -415,24 +415,30 @@ def _read_rows(records: list[Any], kinds: list[bool]) -> tuple[Any, list[str | N
     codes: dict[str | None, int] = {}
     packed = bytearray()
     for record, is_prediction in zip(records, kinds, strict=True):
-        time, target, actual, fault = record.time, record.target_time, record.actual, 0
-        goes_by_moment = target is not None and record.id in (None, "")
+        id_, time, target, actual = record.id, record.time, record.target_time, record.actual
+        fault, code, is_for_moment = 0, 0, target is not None and id_ in (None, "")
         try:
             time = NO_TIME if time is None else epoch_millis(time)
             target = NO_TIME if target is None else epoch_millis(target)
         except InputError:
             time, target, fault = NO_TIME, NO_TIME, Status.BAD_TIME
-        may_be_seconds = (time <= LATEST_SECONDS or 0 < target <= LATEST_SECONDS) and (
-            _may_be_seconds(record.time) or _may_be_seconds(record.target_time)
-        )
-        key = key_text(record.key) if is_prediction or goes_by_moment else None
-        code = codes.setdefault(key, len(codes)) if is_prediction or goes_by_moment else 0
-        if not (id_ := _forecast_id(key, time, target) if goes_by_moment else _id_text(record.id)):
-            fault = Status.BAD_ID
+        if is_prediction or is_for_moment:
+            key = key_text(record.key)
+            code = codes.setdefault(key, len(codes))
+        if is_for_moment:
+            id_, is_for_moment = _forecast_id(key, time, target), not is_prediction
+        elif type(id_) is not str or not 0 < len(id_) <= MAX_ID_LENGTH:
+            id_ = str(id_) if type(id_) is int else _id_text(id_)
+            fault = fault if id_ else Status.BAD_ID
         has_actual = actual is not None or not is_prediction
-        if type(actual) is not float:
-            fault = fault or (Status.MISSING_FIELD if actual is UNSET else 0)
-            actual = math.nan if actual is None else _as_float(actual)
+        if actual is None:
+            actual = math.nan
+        elif type(actual) is not float:
+            actual, fault = _as_float(actual), fault or (actual is UNSET) * Status.MISSING_FIELD
+        may_be_seconds = (
+            EARLIEST_SECONDS <= time <= LATEST_SECONDS
+            or EARLIEST_SECONDS <= target <= LATEST_SECONDS
+        ) and _has_numeric_time(record)
         packed += _pack_event(
             xxh3_128_digest(id_.encode("utf-8", "surrogatepass")),
             time,
@@ -443,15 +449,15 @@ def _read_rows(records: list[Any], kinds: list[bool]) -> tuple[Any, list[str | N
             is_prediction,
             has_actual,
             fault,
-            goes_by_moment and not is_prediction,
+            is_for_moment,
             may_be_seconds,
         )
     return np.frombuffer(packed, Event.dtype), list(codes)
 
 
-def _may_be_seconds(time: Any) -> bool:
-    is_number = isinstance(time, int | float | np.number | str)
-    return is_number and EARLIEST_SECONDS <= _as_float(time) <= LATEST_SECONDS
+def _has_numeric_time(record: Input) -> bool:
+    times = (record.time, record.target_time)
+    return any(isinstance(each, Real) or str(each).isdigit() for each in times)
 
 
 def _times(column: ArrayLike | None) -> tuple[Records, Flags]:

@@ -152,8 +152,8 @@ class Results:
                 levels[0],
                 _BASES[basis],
                 self._bands(row) if has_bands else (),
-                None if target == NO_TIME else as_datetime(target),
-                None if target == NO_TIME else horizon_text(time, target),
+                as_datetime(target) if target != NO_TIME else None,
+                horizon_text(time, target) if target != NO_TIME else None,
             )
             for row, status, key, time, target, model, prediction, lower, upper, basis in zip(
                 *map(np.ndarray.tolist, columns), strict=True
