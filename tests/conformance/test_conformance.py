@@ -69,7 +69,7 @@ def split_bands(case, scores, row, model):
     low, high = row.quantiles or [row.predictions[model]] * 2
     if row.served:
         lower, upper = row.served
-        yield ("warming_up", (lower, math.inf)) if upper is None else ("served", (lower, upper))
+        yield "served", (lower, math.inf if upper is None else upper)
     for level in case.settings["confidence_level"][bool(row.served) :]:
         basis, reach = "warming_up", math.inf
         for source, key in (("pooled", "pool"), ("key", row.key)):

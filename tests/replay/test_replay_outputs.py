@@ -82,8 +82,8 @@ def test_served_bounds_are_scored_as_given(replay):
         ("-2.0", "2.0", "served"),
         ("-2.0", "2.0", "served"),
         ("-3.0", "3.0", "key"),
-        ("-1.0", "inf", "warming_up"),
-        ("-inf", "8.0", "warming_up"),
+        ("-1.0", "inf", "served"),
+        ("-inf", "8.0", "served"),
     ]
     assert [(each["row"], each["reason"]) for each in run.rejected] == [
         (6, "bad_served"),

@@ -31,7 +31,7 @@ FULL_WIDTH = {ord(digit): 0xFF10 + int(digit) for digit in "0123456789"}
 def read(request, command, monkeypatch):
     """What the command makes of a file's content: its error, and its result."""
     sent = []
-    monkeypatch.setattr(publishing, "publish_history", lambda _, records: sent.append(records))
+    monkeypatch.setattr(publishing, "publish_warm_start", lambda _, records: sent.append(records))
     logged = "--prediction forecast --actual units_sold --key store"
     flags, output = {
         "replay": (f"{logged} --method split --out out", "intervals.csv"),

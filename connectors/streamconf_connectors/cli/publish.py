@@ -26,7 +26,7 @@ def calibrate(
     """Warm up a service from a log, so that its first intervals are bounded."""
     from streamconf_connectors.replay.warm_start import read_warm_start
     from streamconf_connectors.service.config import load_config
-    from streamconf_connectors.service.publishing import MAX_HISTORY, publish_history
+    from streamconf_connectors.service.publishing import MAX_WARM_START_ROWS, publish_warm_start
 
     loaded = load_config(settings, config)
     names = model_name or (log.prediction if len(log.prediction) > 1 else [DEFAULT_MODEL])
@@ -35,8 +35,8 @@ def calibrate(
     for name in names:
         require_model_name(name)
     log.require_readable(MonitorSettings())
-    records, unusable = read_warm_start(log, names, loaded.monitor.window, MAX_HISTORY)
-    publish_history(loaded, records)
+    records, unusable = read_warm_start(log, names, loaded.monitor.window, MAX_WARM_START_ROWS)
+    publish_warm_start(loaded, records)
     keys = len({record.key for record in records})
     typer.echo(f"Sent the latest {len(records):,} rows, of {keys:,} keys, for {', '.join(names)}")
     typer.echo(f"Rows without a usable prediction and actual: {unusable:,}")

@@ -15,7 +15,7 @@ from streamconf_connectors.service.config import Config
 from streamconf_connectors.service.shard import Control, Piece, Publication
 from streamconf_connectors.service.topics import prepare_topics
 
-MAX_HISTORY = 500_000
+MAX_WARM_START_ROWS = 500_000
 _PIECE_BYTES = 2**17
 
 
@@ -28,7 +28,7 @@ def publish_model(config: Config, name: str, file: bytes, warm_start: list[Predi
     _publish(config, Publication(_digest(name.encode() + b"\0" + file), name, warm_start), file)
 
 
-def publish_history(config: Config, warm_start: list[Prediction]) -> None:
+def publish_warm_start(config: Config, warm_start: list[Prediction]) -> None:
     _publish(config, Publication(_digest(msgspec.json.encode(warm_start)), None, warm_start), b"")
 
 
@@ -38,8 +38,8 @@ def withdraw_model(config: Config, name: str) -> None:
 
 
 def _publish(config: Config, publication: Publication, file: bytes) -> None:
-    if len(publication.warm_start) > MAX_HISTORY:
-        raise InputError(f"a calibration can have at most {MAX_HISTORY:,} rows")
+    if len(publication.warm_start) > MAX_WARM_START_ROWS:
+        raise InputError(f"a calibration can have at most {MAX_WARM_START_ROWS:,} rows")
     whole = snapshots.pack("Publication", publication, {"file": np.frombuffer(file, np.uint8)})
     starts = range(0, len(whole), _PIECE_BYTES)
     pieces = (Piece(n, len(starts), whole[at : at + _PIECE_BYTES]) for n, at in enumerate(starts))
