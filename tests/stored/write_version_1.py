@@ -5,6 +5,8 @@ Usage: python write_version_1.py BROKER [ARCHIVE ...]
 Each archive holds state, and in answers.json what that release said when it carried on from there.
 """
 
+# ruff: noqa: I001  (it sorts modules that no longer exist as third-party ones)
+
 import io
 import json
 import os
