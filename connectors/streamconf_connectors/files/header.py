@@ -22,41 +22,33 @@ class Header(NamedTuple):
     """What has been read past it."""
 
 
-def _first_header(lines: Sequence[str], wanted: Sequence[str]) -> Header:
-    """The first line that names most of the wanted columns, so that titles are passed over.
+def read_header(text: TextIO, wanted: Sequence[str]) -> Header:
+    """The line that names most of the wanted columns, so that titles are passed over.
 
+    Of those that name all, it is the one with the most words: a title may well name a few columns.
     DuckDB's own guess is thrown by one ragged row, and can take rows for comments and drop them.
     """
+    lines = [text.readline(MAX_LINE_BYTES) for _ in range(MAX_HEADER_LINE)]
     sought = set(map(_loosely, wanted))
-    best, best_rank = None, (-1, 0)
-    for number, line in enumerate(lines, 1):
-        for separator in SEPARATORS if line.strip() else "":
-            names = _split(line, separator)
-            found = sought.intersection(map(_loosely, names))
-            if found == sought:
-                return Header(number, separator, names)
-            if (len(found), len(names)) > best_rank:
-                best, best_rank = Header(number, separator, names), (len(found), len(names))
+
+    def lacking(header: Header) -> int:
+        return len(sought.difference(map(_loosely, header.names)))
+
+    def rank(header: Header) -> tuple[int, int]:
+        count = lacking(header)
+        return -count, len(header.names) if count else _words(header.names)
+
+    headers = (
+        Header(number, separator, _split(line, separator))
+        for number, line in enumerate(lines, 1)
+        if line.strip()
+        for separator in SEPARATORS
+    )
+    best = max(headers, key=rank, default=None)
     if best is None:
         raise InputError("the file is empty")
-    if "\0" in "".join(best.names):
+    if lacking(best) and "\0" in "".join(best.names):
         raise InputError("the file is not UTF-8 text: save it as CSV, or give --encoding utf-16")
-    return best
-
-
-def read_header(text: TextIO, wanted: Sequence[str]) -> Header:
-    """Of the lines that name all the wanted columns, that with the most words.
-
-    A title may well have the names of a few columns in it.
-    """
-    lines = [text.readline(MAX_LINE_BYTES) for _ in range(MAX_HEADER_LINE)]
-    best = _first_header(lines, wanted)
-    sought = set(map(_loosely, wanted))
-    for number, line in enumerate(lines, 1):
-        for separator in SEPARATORS:
-            names = _split(line, separator)
-            if sought <= set(map(_loosely, names)) and _words(names) > _words(best.names):
-                best = Header(number, separator, names)
     return best._replace(below="".join(lines[best.line :]))
 
 

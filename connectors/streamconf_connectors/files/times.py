@@ -7,13 +7,39 @@ import duckdb
 from streamconf.errors import InputError, SettingsError
 from streamconf.times import EARLIEST_TIME, LATEST_TIME
 from streamconf_connectors.files.database import first_line, literal, one_row
-from streamconf_connectors.files.epochs import EPOCH_UNITS, epoch, refuse_other_numbers
 from streamconf_connectors.files.table import Column, Table
 
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
 _ZONED = ("%Y-%m-%d %H:%M:%S %z", "%Y-%m-%d %H:%M:%S.%f %z", "%a, %d %b %Y %H:%M:%S %z")
 _PLAIN_DATES = ("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d-%b-%Y", "%d %b %Y", "%d %B %Y")
 _WORDED_DATES = ("%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y")
+_EPOCH_UNITS = {
+    "s": "* 1000",
+    "ms": "",
+    "us": "/ 1000",
+    "ns": "/ 1000000",
+    "excel": "* 86400000 - 25569 * 86400000::BIGINT",  # days, of which 25569 is 1970-01-01
+}
+_COMPACT = {
+    "%Y": (1950, 2100),
+    "%Y%m": (195001, 210012),
+    "%y%m%d": (100101, 991231),
+    "%Y%m%d": (19e6, 2101e4),
+    "%Y%m%d%H": (19e8, 2101e6),
+    "%Y%m%d%H%M": (19e10, 2101e8),
+    "%Y%m%d%H%M%S": (19e12, 2101e10),
+}
+_OTHER_NUMBERS = {
+    **{
+        pattern: f"CASE WHEN number BETWEEN {least} AND {most} "
+        f"THEN try_strptime(trim(cell), '{pattern}') IS NOT NULL END"
+        for pattern, (least, most) in _COMPACT.items()
+    },
+    "excel": "number BETWEEN 25569 AND 73051",
+    "s": "number BETWEEN 3e8 AND 5e9",
+    "us": "number BETWEEN 3e14 AND 5e15",
+    "ns": "number BETWEEN 3e17 AND 5e18",
+}
 
 
 def time_columns(table: Table, names: Sequence[str], time_format: str | None) -> dict[str, str]:
@@ -35,18 +61,22 @@ def _is_typed(column: Column) -> bool:
 def _millis(column: Column, time_format: str | None, dates: tuple[str, ...]) -> str:
     if _is_typed(column):
         return f"try(epoch_ms({column.sql}))"
-    if time_format in EPOCH_UNITS:
-        return epoch(column.text, time_format)
+    if time_format in _EPOCH_UNITS:
+        return _epoch(column.text, time_format)
     if time_format:
         return f"try(epoch_ms(try_strptime(trim({column.text}), {literal(time_format)})))"
     spelled = _spelled(column.text, dates, _ZONED)
-    return f"coalesce({_iso(column.text)}, {epoch(column.text, 'ms')}, {spelled})"
+    return f"coalesce({_iso(column.text)}, {_epoch(column.text, 'ms')}, {spelled})"
 
 
 def _in_range(millis: str) -> str:
     clamped = f"least(greatest({millis}, {EARLIEST_TIME - 1}), {LATEST_TIME + 1})"
     # least and greatest pass over NULL, which so becomes the first of the two marks.
     return f"nullif(nullif({clamped}, {EARLIEST_TIME - 1}), {LATEST_TIME + 1})"
+
+
+def _epoch(text: str, unit: str) -> str:
+    return f"TRY_CAST(TRY_CAST({text} AS DOUBLE) {_EPOCH_UNITS[unit]} AS BIGINT)"
 
 
 def _iso(text: str) -> str:
@@ -75,7 +105,7 @@ def _find_dates(table: Table, columns: Sequence[Column]) -> tuple[str, ...]:
         CREATE OR REPLACE TEMP TABLE odd_times AS SELECT cell, TRY_CAST(cell AS DOUBLE) AS number
         FROM ({cells}) WHERE cell NOT LIKE '____-__-__%' OR cell LIKE '%T' OR cell LIKE '%T '
     """)
-    refuse_other_numbers(table.database, "odd_times")
+    _refuse_other_numbers(table)
     table.database.execute(
         f"DELETE FROM odd_times WHERE number IS NOT NULL OR {Column('', 'cell').is_missing}"
     )
@@ -87,6 +117,27 @@ def _find_dates(table: Table, columns: Sequence[Column]) -> tuple[str, ...]:
         _refuse_many_unreadable(table, dates)
     table.database.execute("DROP TABLE odd_times")
     return dates
+
+
+def _refuse_other_numbers(table: Table) -> None:
+    """Any number can be read as epoch milliseconds, so a wrong unit would go unnoticed."""
+    counts = (f"count(*) FILTER ({test})" for test in _OTHER_NUMBERS.values())
+    numbers, rounded, example, *found = one_row(
+        table.database,
+        rf"""SELECT count(*), count(*) FILTER (regexp_matches(cell, '^\d[.]\d{{1,5}}E[+]')),
+            min(cell), {", ".join(counts)} FROM odd_times WHERE number IS NOT NULL""",
+    )
+    if rounded > numbers / 2:
+        raise InputError(
+            f"the time {example!r} has lost digits, as when a spreadsheet saves a long number: "
+            "export it again in full, or give --time-format ms to take it as it is"
+        )
+    for other, count in zip(_OTHER_NUMBERS, found, strict=True):
+        if count > 0.95 * numbers:
+            raise InputError(
+                f"the time {example!r} does not look like epoch milliseconds: "
+                f"give --time-format {other}, or --time-format ms if it is"
+            )
 
 
 def _refuse_zone_abbreviations(table: Table) -> None:
@@ -143,11 +194,11 @@ def _refuse_many_unreadable(table: Table, dates: tuple[str, ...]) -> None:
 
 
 def _check_format(table: Table, time_format: str) -> None:
-    if time_format in EPOCH_UNITS:
+    if time_format in _EPOCH_UNITS:
         return
     if "%" not in time_format:
         raise SettingsError(
-            f"--time-format must be one of {', '.join(EPOCH_UNITS)}, or a pattern such as "
+            f"--time-format must be one of {', '.join(_EPOCH_UNITS)}, or a pattern such as "
             f"'%d/%m/%Y %H:%M', not {time_format!r}"
         )
     try:
