@@ -102,19 +102,42 @@ class Cluster(Protocol):
     def close(self) -> None: ...
 
 
+def read_spans(
+    cluster: Cluster,
+    spans: Mapping[Partition, range],
+    patience: float,
+    progress: Callable[[float], None] = lambda share: None,
+) -> Iterator[tuple[Partition, Messages]]:
+    """The last messages may lie past their span. `patience` is in seconds without progress."""
+    left = {partition: len(span) for partition, span in spans.items() if span}
+    if not left:
+        return
+    total, deadline = sum(left.values()), time.monotonic() + patience
+    with closing(cluster.reader({each: spans[each].start for each in left})) as reader:
+        while before := sum(left.values()):
+            progress(1 - before / total)
+            yield from reader.poll(0.05).items()
+            # By position, since aborted records and commit markers take offsets too.
+            for partition in list(left):
+                left[partition] = spans[partition].stop - reader.position(partition)
+                if left[partition] <= 0:
+                    reader.set_paused(partition, True)
+                    del left[partition]
+            if sum(left.values()) < before:
+                deadline = time.monotonic() + patience
+            elif time.monotonic() > deadline:
+                stuck = min(left)
+                raise BrokerError(
+                    f"Kafka sent nothing for {patience:g} s, with records to come from "
+                    f"offset {reader.position(stuck)} in {stuck}"
+                )
+
+
 def read_to_end(cluster: Cluster, partition: Partition, position: int) -> Iterator[Messages]:
     # The stable end could lie before the last commit, whose markers are written after it.
-    end, moved_at = cluster.offsets([partition], Edge.END)[partition], time.monotonic()
-    if position >= end:
-        return
-    with closing(cluster.reader({partition: position})) as reader:
-        while position < end:
-            yield from reader.poll(0.05).values()
-            before, position = position, reader.position(partition)
-            if position > before:
-                moved_at = time.monotonic()
-            elif time.monotonic() - moved_at > _STALL_SECONDS:
-                raise BrokerError(f"reading {partition} stalled at offset {position}")
+    span = range(position, cluster.offsets([partition], Edge.END)[partition])
+    for _, messages in read_spans(cluster, {partition: span}, _STALL_SECONDS):
+        yield messages
 
 
 def connect(settings: KafkaSettings) -> Cluster:

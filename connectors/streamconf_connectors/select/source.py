@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,14 +15,7 @@ from streamconf.settings import require_known
 from streamconf_connectors.files.database import Database, file_literal, json_pointer, one_row
 from streamconf_connectors.files.reader import MAX_COLUMNS, read_table
 from streamconf_connectors.files.table import MOST_STRAYS, Column, Table
-from streamconf_connectors.kafka.client import (
-    BrokerError,
-    Cluster,
-    Edge,
-    Messages,
-    Partition,
-    connect,
-)
+from streamconf_connectors.kafka.client import Cluster, Edge, Partition, connect, read_spans
 from streamconf_connectors.select.job import SelectJob, TooFewRowsError
 from streamconf_connectors.service.config import Config
 from streamconf_connectors.service.decode import Unreadable, decode
@@ -165,7 +158,7 @@ def copy_records(
     with closing(connect(config.kafka)) as cluster:
         spans = _spans(cluster, list(roles), since)
         patience = config.kafka.connect_millis / 1000
-        for partition, messages in _read(cluster, spans, patience, progress):
+        for partition, messages in read_spans(cluster, spans, patience, progress):
             role, lines = roles[partition.topic], []
             records = decode(parse[role], messages)
             for offset, stamp, record in zip(*messages[:2], records, strict=True):
@@ -196,28 +189,4 @@ def _spans(cluster: Cluster, topics: list[str], since: int) -> dict[Partition, r
     partitions = [Partition(name, n) for name in topics for n in range(existing[name].partitions)]
     ends = cluster.offsets(partitions, Edge.STABLE_END)
     starts = cluster.offsets_at(partitions, since)
-    return {each: span for each, start in starts.items() if (span := range(start, ends[each]))}
-
-
-def _read(
-    cluster: Cluster,
-    spans: Mapping[Partition, range],
-    patience: float,
-    progress: Callable[[float], None],
-) -> Iterator[tuple[Partition, Messages]]:
-    if not spans:
-        return
-    left = {partition: len(span) for partition, span in spans.items()}
-    total, deadline = sum(left.values()), time.monotonic() + patience
-    with closing(cluster.reader({each: span.start for each, span in spans.items()})) as reader:
-        while before := sum(left.values()):
-            progress(1 - before / total)
-            yield from reader.poll(0.2).items()
-            # By position, since aborted records and commit markers take offsets too.
-            for partition in [each for each, count in left.items() if count]:
-                left[partition] = max(spans[partition].stop - reader.position(partition), 0)
-                reader.set_paused(partition, not left[partition])
-            if sum(left.values()) < before:
-                deadline = time.monotonic() + patience
-            elif time.monotonic() > deadline:
-                raise BrokerError(f"Kafka sent nothing for {patience:g} s, with records to come")
+    return {each: range(start, ends[each]) for each, start in starts.items()}
