@@ -4,8 +4,11 @@ import json
 import os
 import re
 from base64 import b64decode
+from contextlib import closing
 
 import pytest
+from kafka import KafkaAdminClient
+from kafka.errors import TopicAlreadyExistsError
 
 from harness import Service, eventually
 from stored_streams import HERE, SERVICE, SERVICE_SETTINGS, SIGNING_KEY, assert_near, open_archive
@@ -18,16 +21,22 @@ TOPICS = json.loads(FILES["topics.json"])
 def stored(broker, client, tmp_path):
     """The state names its topics, so they have the names that they had."""
     service = Service(broker, SERVICE, tmp_path, client)
-
-    def names():
-        return [name for name in service.admin.list_topics() if name.startswith(f"{SERVICE}.")]
-
     yield service
-    for worker in service.workers:
-        worker.process.kill()
-    service.admin.delete_topics(names())
-    eventually(lambda: not names())
-    service.close()
+    service.close()  # first, since a client that asks after a deleted topic may create it again
+    with closing(KafkaAdminClient(bootstrap_servers=broker)) as admin:
+        names = [name for name in admin.list_topics() if name.startswith(f"{SERVICE}.")]
+        admin.delete_topics(names)
+        eventually(lambda: can_create(admin, names))
+
+
+def can_create(admin, names):
+    """A topic leaves the list before its deletion is done, and its name is taken until then."""
+    shapes = {name: {"num_partitions": 1, "replication_factor": 1} for name in names}
+    try:
+        admin.create_topics(shapes, validate_only=True)
+    except TopicAlreadyExistsError:
+        return False
+    return True
 
 
 def start(service, folder, **replaced):
