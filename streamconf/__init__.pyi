@@ -1,4 +1,5 @@
 from .alerts.alarm import CoverageAlarm as CoverageAlarm
+from .backtesting import backtest as backtest
 from .errors import InputError as InputError
 from .errors import SettingsError as SettingsError
 from .errors import SnapshotError as SnapshotError

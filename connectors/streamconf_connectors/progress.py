@@ -1,4 +1,4 @@
-"""The progress bar of a job, shown only in a terminal."""
+"""The progress bar of a job, shown only in a terminal or a notebook."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,6 +12,7 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
     """Gives a function that takes the step's name and the share done."""
     errors = Console(stderr=True)
     columns = (BarColumn(), TimeElapsedColumn(), "{task.description}")
-    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+    is_seen = errors.is_terminal or errors.is_jupyter
+    with Progress(*columns, console=errors, transient=True, disable=not is_seen) as bar:
         task = bar.add_task("", total=1)
         yield lambda step, done: bar.update(task, description=step, completed=done)

@@ -26,12 +26,16 @@ def _log_options(
     file: Annotated[Path, typer.Argument(help="CSV or JSON Lines (also gzipped), or Parquet.")],
     prediction: Annotated[list[str], option("A model's prediction. Repeatable; the first starts.")],
     actual: Annotated[str, option("The true value; blank if it never came.")],
+    actuals: Annotated[
+        Path | None, option("A second table with the actuals, by key and target time.", "FILE")
+    ] = None,
     id: Annotated[str | None, option("A unique id.  [default: the row's number]")] = None,
     key: Annotated[list[str] | None, option("Calibrate each value apart. Repeatable.")] = None,
     time: Annotated[str | None, option("When it was predicted.  [default: file order]")] = None,
+    target_time: Annotated[str | None, option("The moment that the prediction is about.")] = None,
     label_time: Annotated[str | None, option("When the true value became known.")] = None,
     delay: Annotated[
-        str | None, option("How late every label is, such as 24h.", "DURATION")
+        str | None, option("How late every label is, such as 24h; 0 is at once.", "DURATION")
     ] = None,
     scale: Annotated[str | None, option("The model's own estimate of its error.")] = None,
     quantiles: Annotated[Pair, option("The model's own quantiles.", "LOW HIGH")] = None,

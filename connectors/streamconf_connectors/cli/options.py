@@ -23,8 +23,11 @@ _MONITOR_FLAGS: Flags = {
     "minimum": (float, "A value that the target cannot go below."),
     "maximum": (float, "A value that the target cannot go above."),
     "aci_step": (float, "How far each label moves the level of the aci method."),
-    "max_wait": (str, "How long, in event time, a prediction or a label waits for the other."),
-    "max_waiting": (int, "Cap on waiting predictions, and on early labels."),
+    "max_wait": (
+        str,
+        "How long a prediction or a label waits, in event time.  [default: no limit]",
+    ),
+    "max_waiting": (int, "Cap on waiting predictions. Past it, a uniform sample of them waits."),
     "max_keys": (int, "Cap on keys with a calibration of their own."),
     "tolerance": (float, "Shortfall in coverage that alerts tolerate.  [default: 0.04 at 90%]"),
     "false_alarm_rate": (float, "Most false coverage alerts per label, for independent misses."),

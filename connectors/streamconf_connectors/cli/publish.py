@@ -12,7 +12,7 @@ from streamconf_connectors.cli.serve import ConfigFile, with_destination_flags
 
 
 @with_destination_flags
-@with_log_options(without=("id", "label_time", "delay", "served"))
+@with_log_options(without=("delay", "served"))
 def calibrate(
     *,
     log: Any,

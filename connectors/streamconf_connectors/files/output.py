@@ -9,12 +9,12 @@ from streamconf.errors import SettingsError
 
 
 @contextmanager
-def staged_outputs(out: Path, names: Sequence[str], source: Path | None) -> Iterator[Path]:
+def staged_outputs(out: Path, names: Sequence[str], *sources: Path | None) -> Iterator[Path]:
     """A scratch folder inside `out`. If all goes well, the named files move up from it."""
     for target in (out / name for name in names):
         if target.is_dir():
             raise SettingsError(f"{target} is a folder: choose another --out")
-        if source and target.exists() and target.samefile(source):
+        if target.exists() and any(each and target.samefile(each) for each in sources):
             raise SettingsError(
                 f"{target} is the input and would be replaced: choose another --out"
             )

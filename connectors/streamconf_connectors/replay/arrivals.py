@@ -1,7 +1,7 @@
 """Taking predictions and labels through the `Monitor` in order of arrival.
 
 Each kind is sorted apart and the two are merged, since a log's predictions are mostly in order
-already, and a label is only three numbers.
+already, and a label is only a few values.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,105 +11,153 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamconf.monitor import Events, Monitor, Results
-from streamconf.times import BAD_TIME
-from streamconf_connectors.files.database import Database, one_row
+from streamconf.monitor import Events, Monitor, MonitorSettings, Results
+from streamconf_connectors.files.database import Database, identifier, one_row
 from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.replay.labels import is_by_moment, is_joined, prediction_position
+from streamconf_connectors.replay.matching import same
 from streamconf_connectors.replay.outputs import append_notices
-from streamconf_connectors.replay.rows import Fields, add_rejected, chunk_rows, part, position_field
+from streamconf_connectors.replay.rows import Fields, add_rejected, chunk_rows, part
+
+MOST_WAITING = 8_000_000  # for one model and level
+_STRETCHES = 1_000
 
 
 class _Chunk(NamedTuple):
     events: Events
     origins: Fields
-    """Each event's `row`, and whether it `is_label`."""
+    """Each event's `row` and `source_row`, and whether it `is_label`."""
     rows: str
     """SQL for the part of `rows` that its predictions are, in order."""
     share_done: float
 
 
-def sort_arrivals(database: Database, log: LogColumns) -> None:
-    """Put the `rows` that are not rejected in order, and make `labels`. BAD_TIME sorts last."""
-    steps_back = "SELECT time < lag(time) OVER () AS is_back FROM rows"
-    if one_row(
-        database, f"SELECT EXISTS (FROM rejected) OR EXISTS (FROM ({steps_back}) WHERE is_back)"
-    )[0]:
-        database.execute("""
-            CREATE OR REPLACE TABLE rows AS FROM rows ANTI JOIN rejected USING (row)
-            ORDER BY time, row
-        """)
-    position = f"{position_field(log)} + {log.delay_millis}"
-    database.execute(f"""
-        CREATE TABLE labels AS
-        SELECT {f"coalesce(label_time, {BAD_TIME})" if log.label_time else position} AS position,
-            row, actual
-        FROM rows WHERE actual IS NOT NULL {"ORDER BY position, row" if log.label_time else ""}
-    """)
+def room_for_every_label(database: Database, log: LogColumns, settings: MonitorSettings) -> int:
+    """A `max_waiting` under which all are scored, as far as memory allows."""
+    models = len(log.prediction)
+    (rows,) = one_row(database, "SELECT count(*) FROM rows")
+    if rows * models <= settings.max_waiting:
+        return settings.max_waiting
+    if is_joined(log) and one_row(database, "SELECT count(*) > count(DISTINCT row) FROM labels")[0]:
+        needed = rows * models  # any of them may be corrected
+    else:
+        position = prediction_position(log)
+        first, last = one_row(database, f"SELECT min({position}), max({position}) FROM rows")
+        stretch = f"(least(position, {last}) - {first}) // {(last - first) // _STRETCHES + 1}"
+        (needed,) = one_row(
+            database,
+            f"""SELECT max(waiting) FROM (
+                SELECT sum(sum(change)) OVER (ORDER BY stretch, is_label) AS waiting FROM (
+                    SELECT {stretch} AS stretch, * FROM (
+                        SELECT {position} AS position, false AS is_label, 1 AS change FROM rows
+                        UNION ALL SELECT position, true, -predictions FROM labels))
+                GROUP BY stretch, is_label)""",
+        )
+    most = MOST_WAITING // (models * len(settings.levels))
+    return max(settings.max_waiting, min(int(needed), most))
 
 
 def run_arrivals(
-    database: Database, log: LogColumns, monitor: Monitor, folder: Path
+    database: Database, log: LogColumns, monitor: Monitor, folder: Path, counts_steps: bool
 ) -> Iterator[float]:
     """Make `intervals`, add to `rejected` and write notices to `folder`. Yields the share done."""
     for number, (chunk, results) in enumerate(_answered(_chunks(database, log), monitor)):
-        _store_intervals(database, chunk, results, is_first=number == 0)
+        _store_intervals(database, log, chunk, results, counts_steps, is_first=number == 0)
         add_rejected(database, chunk.origins, results.statuses)
         rows = chunk.origins["row"]
         append_notices(folder, [(int(rows[event]), each) for event, each in results.notices])
         yield chunk.share_done
-    database.execute("""
-        UPDATE intervals SET actual = NULL WHERE row IN (SELECT row FROM rejected WHERE is_label);
-        DROP TABLE rows;
-        DROP TABLE labels
+    _forget_rejected_labels(database, log)
+    database.execute("DROP TABLE rows; DROP TABLE labels")
+
+
+def _forget_rejected_labels(database: Database, log: LogColumns) -> None:
+    """The actual of an interval is the last that was accepted."""
+    refused = "(SELECT row FROM rejected WHERE is_label)"
+    if not one_row(database, f"SELECT EXISTS {refused}")[0]:
+        return
+    if not is_joined(log):
+        database.execute(f"UPDATE intervals SET actual = NULL WHERE row IN {refused}")
+        return
+    database.execute(f"""
+        UPDATE intervals SET actual = final FROM (
+            SELECT row AS first_row, arg_max(actual, position) FILTER (NOT is_refused) AS final
+            FROM (SELECT *, source_row IN {refused} AS is_refused FROM labels)
+            GROUP BY row HAVING bool_or(is_refused))
+        WHERE subject = first_row
     """)
 
 
 def _chunks(database: Database, log: LogColumns) -> Iterator[_Chunk]:
-    """At the same time, predictions come before labels, and otherwise the file's order holds."""
     all_rows, all_labels = one_row(
         database, "SELECT (SELECT count(*) FROM rows), (SELECT count(*) FROM labels)"
     )
     size, rows_done, labels_done = chunk_rows(log), 0, 0
     while rows_done < all_rows or labels_done < all_labels:
-        keys, predictions = _predictions(database, log, part("rows", rows_done, size))
-        labels = database.execute(f"FROM {part('labels', labels_done, size)}").fetchnumpy()
+        # Labels may be far fewer, and what is read beyond the chunk's end is read again.
+        label_size = min(size, 1 + 2 * size * all_labels // all_rows)
+        keys, predictions, labels = _read(
+            database, log, part("rows", rows_done, size), part("labels", labels_done, label_size)
+        )
         order = np.concatenate([predictions["position"], labels["position"]]).argsort(kind="stable")
         is_label = order >= len(predictions["row"])
         # Once one kind runs out, what is still unread of it may come before the rest of the other.
         end = len(order)
         if rows_done + size < all_rows:
             end = np.flatnonzero(~is_label)[-1] + 1
-        if labels_done + size < all_labels:
+        if labels_done + label_size < all_labels:
             end = min(end, np.flatnonzero(is_label)[-1] + 1)
         label_count = int(np.count_nonzero(is_label[:end]))
         rows = part("rows", rows_done, end - label_count)
         rows_done, labels_done = rows_done + end - label_count, labels_done + label_count
         predictions["actual"] = np.full(len(predictions["row"]), np.nan)
+        predictions["source_row"], labels["time"] = predictions["row"], labels["position"] // 4
         fields = {"is_label": is_label[:end]}
-        for name, values in predictions.items():
+        for name in predictions.keys() - {"position"}:
+            values = predictions[name]
             of_labels = labels.get(name, np.zeros(len(labels["row"]), values.dtype))
             fields[name] = np.concatenate([values, of_labels])[order[:end]]
-        if log.time:
-            fields["time"] = fields["position"]
+        origins = {name: fields[name] for name in ("row", "source_row", "is_label")}
+        if is_by_moment(log):
+            fields["row"] = np.where(fields["is_label"], -1, fields["row"])
         done = (rows_done + labels_done) / (all_rows + all_labels)
-        origins = {name: fields[name] for name in ("row", "is_label")}
-        yield _Chunk(log.events(fields, keys or [()]), origins, rows, done)
+        yield _Chunk(log.events(fields, keys), origins, rows, done)
 
 
-def _predictions(database: Database, log: LogColumns, rows: str) -> tuple[list[Any], Fields]:
-    """Only this chunk's distinct keys become Python objects, however many the file has."""
-    distinct = f"SELECT DISTINCT {', '.join(log.key_fields)} FROM {rows}"
+def _read(
+    database: Database, log: LogColumns, rows: str, labels: str
+) -> tuple[list[Any], Fields, Fields]:
+    """Only this chunk's distinct keys become Python objects, however many the log has."""
+    key = ", ".join(log.key_fields)
+    distinct = f"SELECT DISTINCT {key} FROM {rows}"
+    distinct += f" UNION SELECT {key} FROM {labels}" if is_by_moment(log) else ""
     database.execute(f"CREATE OR REPLACE TABLE keys AS {distinct if log.key else 'SELECT NULL'}")
-    keys = database.execute("FROM keys").fetchall()
-    numbers = (f"coalesce({name}, 'nan') AS {name}" for name in log.number_fields)
-    same_key = (f"part.{name} IS NOT DISTINCT FROM keys.{name}" for name in log.key_fields)
-    fields = database.execute(f"""
-        SELECT {position_field(log)} AS position, row, keys.rowid AS key_codes, {", ".join(numbers)}
-        FROM {rows} AS part JOIN keys ON {" AND ".join(same_key) or "true"}
-    """).fetchnumpy()
-    # A join need not keep the order, though it nearly always does, which makes this sort quick.
-    order = np.lexsort((fields["row"], fields["position"]))
-    return keys, {name: values[order] for name, values in fields.items()}
+
+    def read(table: str, selected: list[str], tie: str, has_key: bool) -> Fields:
+        query = f"SELECT {', '.join(selected)} FROM {table}"
+        if not has_key:
+            return database.execute(query).fetchnumpy()
+        fields = database.execute(f"""
+            SELECT keys.rowid AS key_codes, {", ".join(selected)}
+            FROM {table} AS part JOIN keys ON {same(log.key_fields, "part", "keys")}
+        """).fetchnumpy()
+        # A join need not keep the order, though it nearly always does.
+        steps, tie_steps = np.diff(fields["position"]), np.diff(fields[tie])
+        if ((steps > 0) | (steps == 0) & (tie_steps > 0)).all():
+            return fields
+        order = np.lexsort((fields[tie], fields["position"]))
+        return {name: values[order] for name, values in fields.items()}
+
+    target = ["target_time"] if log.target_time else []
+    of_rows = [f"{prediction_position(log)} AS position", "row", *target]
+    of_rows += ["time"] if log.time else []
+    of_rows += [f"coalesce({name}, 'nan') AS {name}" for name in log.number_fields]
+    of_labels = ["position", "row", "source_row", "actual", *target]
+    return (
+        database.execute("FROM keys").fetchall(),
+        read(rows, of_rows, "row", True),
+        read(labels, of_labels, "source_row", is_by_moment(log)),
+    )
 
 
 def _answered(chunks: Iterable[_Chunk], monitor: Monitor) -> Iterator[tuple[_Chunk, Results]]:
@@ -122,12 +170,27 @@ def _answered(chunks: Iterable[_Chunk], monitor: Monitor) -> Iterator[tuple[_Chu
         yield from ((each, work.result()) for each, work in under_way)
 
 
-def _store_intervals(database: Database, chunk: _Chunk, results: Results, is_first: bool) -> None:
+def _store_intervals(
+    database: Database,
+    log: LogColumns,
+    chunk: _Chunk,
+    results: Results,
+    counts_steps: bool,
+    is_first: bool,
+) -> None:
     # The join below goes by position. It holds since the rows have passed the engine's checks.
     assert chunk.events.is_label[results.rejected].all()
-    answers = results.intervals(as_codes=True) | {"key": results.keys(results.answered)}
+    answered = results.answered
+    answers = results.intervals(as_codes=True) | {"key": results.keys(answered)}
+    selected = ["row", "id", "time", "actual", "key::VARCHAR AS key"]
+    selected += ["subject"] if is_joined(log) else []
+    if log.target_time:
+        if not counts_steps:
+            answers["horizon"] = results.horizons(answered)
+        horizon = "target_time - time" if counts_steps else "horizon::VARCHAR"
+        selected += ["target_time", f"{horizon} AS horizon"]
+    selected += map(identifier, Results.interval_fields(results.levels))
     database.register("answers", answers).execute(f"""
         {"CREATE TABLE intervals AS" if is_first else "INSERT INTO intervals"}
-        SELECT row, id, time, actual, answers.* REPLACE (key::VARCHAR AS key)
-        FROM {chunk.rows} POSITIONAL JOIN answers
+        SELECT {", ".join(selected)} FROM {chunk.rows} POSITIONAL JOIN answers
     """)

@@ -6,6 +6,7 @@ import numpy as np
 
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.replay.rows import position_field
+from streamconf_connectors.replay.summary import width_of
 from streamconf_connectors.report.axes import Axis, position_axis
 from streamconf_connectors.report.findings import Episode, Summary
 from streamconf_connectors.report.replay import CloseUp, Rolling, Spans, Timeline, replay_page
@@ -14,15 +15,14 @@ MOST_BUCKETS = 1_000
 MOST_SAMPLES = 400
 _MOST_STEPS = 500  # in each of a model's three marks, which keeps the timeline under 400 KB
 _SHORTEST_ROLL, _ROLLS_IN_STREAM = 200, 50
-_ONE_SIDED_WIDTHS = {"lower": "prediction - lower", "upper": "upper - prediction"}
 
 
-def replay_report(database: Database, summary: Summary, title: str) -> str:
+def replay_report(database: Database, summary: Summary, title: str, is_dated: bool) -> str:
     log, position = summary.log, position_field(summary.log)
     close_up = _close_up(database, position, next(iter(summary.episodes), None))
     rolling = _rolling(database, position, summary.settings.side)
-    near = position_axis(close_up.at[0], close_up.at[-1], bool(log.time))
-    whole = position_axis(rolling.first, rolling.at[-1], bool(log.time))
+    near = position_axis(close_up.at.min(), close_up.at.max(), is_dated)
+    whole = position_axis(rolling.first, rolling.at.max(), is_dated)
     return replay_page(
         title,
         summary,
@@ -73,7 +73,7 @@ def _rolling(database: Database, position: str, side: str) -> Rolling:
     count, first = one_row(database, f"SELECT count(*), min({position}) FROM intervals")
     size = math.ceil(count / MOST_BUCKETS)
     buckets = math.ceil(max(_SHORTEST_ROLL, count / _ROLLS_IN_STREAM) / size)
-    width = _ONE_SIDED_WIDTHS.get(side, "upper - lower")
+    width = width_of(side)
     columns = database.execute(f"""
         SELECT position,
             coalesce(sum(covered) OVER recent / nullif(sum(labels) OVER recent, 0), 'nan'),

@@ -1,34 +1,73 @@
-"""From a file's cells to the tables `rows`, of typed fields, and `rejected`."""
+"""From a log's cells to the tables `rows` and `actual_rows`, of typed fields, and `rejected`."""
 
-from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamconf.errors import InputError
-from streamconf.monitor import MAX_ID_LENGTH, MAX_KEY_LENGTH, Status
+from streamconf.monitor import MAX_ID_LENGTH, MAX_KEY_LENGTH, MAX_MAGNITUDE, Status
 from streamconf.times import BAD_TIME
-from streamconf_connectors.files.database import Database, one_row
+from streamconf_connectors.files.database import Database, literal, one_row
 from streamconf_connectors.files.numbers import number_columns
-from streamconf_connectors.files.reader import read_table
 from streamconf_connectors.files.table import Table
 from streamconf_connectors.files.times import time_columns
 from streamconf_connectors.log_columns import LogColumns
-from streamconf_connectors.replay.log_file import LogFile
+from streamconf_connectors.replay.log_file import Log
+from streamconf_connectors.replay.wrong_times import is_out_of_line
 
+ACCEPTED = "(FROM rows ANTI JOIN (FROM rejected WHERE NOT is_label) USING (row))"
+MOST_STEPS = 10**8
+"""Times that are all below this count steps, such as a series' 1, 2, 3, and not milliseconds."""
+WRONG_TIME = "the time is years away from the rest of the log: check its clock and its unit"
 CHUNK_ROWS = 122_880  # one of DuckDB's row groups
 
 Fields: TypeAlias = dict[str, NDArray[Any]]
 
 
-def read_rows(database: Database, log: LogFile, scratch: Path) -> Table:
-    numbers = log.number_fields | {"actual": log.actual}
-    times = {name: each for name in ("time", "label_time") if (each := getattr(log, name))}
-    texts = ({"id": log.id} if log.id else {}) | log.key_fields
+class Sources(NamedTuple):
+    """The cells of the actuals are in `actual_source` and `actual_malformed`."""
+
+    table: Table
+    actuals: Table | None
+    counts_steps: bool
+
+
+def read_rows(database: Database, log: Log, scratch: Path) -> Sources:
+    label = {"actual": log.actual} | ({"label_time": log.label_time} if log.label_time else {})
+    actuals = None
+    if log.has_actuals:
+        try:
+            actuals = _read_fields(database, log, scratch, log.join_fields | label, True)
+        except InputError as error:
+            raise InputError(f"in the actuals: {error}") from None
+        for name in ("rows", "source", "malformed"):
+            database.execute(f"ALTER TABLE {name} RENAME TO actual_{name}")
+        # DuckDB would add the next file's bad lines to these.
+        database.execute("DROP TABLE IF EXISTS reject_errors; DROP TABLE IF EXISTS reject_scans")
+    fields = {name: each for name in ("id", "time", "target_time") if (each := getattr(log, name))}
+    fields |= log.key_fields | log.number_fields | ({} if actuals else label)
+    table = _read_fields(database, log, scratch, fields, False)
+    (counts_steps,) = one_row(database, f"SELECT max(abs(time)) < {MOST_STEPS} FROM rows")
+    is_dated = log.time and table.columns[log.time].type.startswith(("TIMESTAMP", "DATE"))
+    return Sources(table, actuals, bool(counts_steps) and not is_dated)
+
+
+def time_text(millis: str, counts_steps: bool, has_millis: bool = False) -> str:
+    if counts_steps:
+        return f"CAST({millis} AS VARCHAR)"
+    return f"strftime(epoch_ms({millis}), '%Y-%m-%dT%H:%M:%S{'.%g' if has_millis else ''}Z')"
+
+
+def _read_fields(
+    database: Database, log: Log, scratch: Path, columns: dict[str, str], is_actuals: bool
+) -> Table:
+    texts = {name: each for name, each in columns.items() if name in ("id", *log.key_fields)}
+    times = {name: each for name, each in columns.items() if name.endswith("time")}
+    numbers = {name: each for name, each in columns.items() if name not in texts | times}
     wanted = [*texts.values(), *times.values(), *numbers.values()]
-    table = read_table(database, log.file, wanted, scratch, log.encoding)
+    table = log.load(database, wanted, scratch, is_actuals)
     as_number = number_columns(table, list(numbers.values()), log.decimal)
     as_time = time_columns(table, list(times.values()), log.time_format)
     fields = {"row": "rowid + 1", "id": "NULL::VARCHAR", "time": "NULL::BIGINT"}
@@ -41,41 +80,58 @@ def read_rows(database: Database, log: LogFile, scratch: Path) -> Table:
     return table
 
 
-def reject_bad_rows(database: Database, log: LogColumns, numbers: Iterable[str]) -> None:
+def reject_bad_rows(database: Database, log: LogColumns) -> None:
     """Ask the engine before the run, so that a bad row claims no id and brings no label."""
-    database.execute("CREATE TABLE rejected (row BIGINT, is_label BOOLEAN, status UTINYINT)")
-    selected = ["row", *(f"coalesce({name}, 'nan') AS {name}" for name in numbers)]
+    database.execute(
+        "CREATE TABLE rejected (row BIGINT, is_label BOOLEAN, status UTINYINT, cause VARCHAR)"
+    )
+    selected = ["row", *(f"coalesce({name}, 'nan') AS {name}" for name in log.number_fields)]
     selected += [f"coalesce(time, {BAD_TIME}) AS time"] if log.time else []
+    is_plain = "false"
+    if log.number_fields == log.model_fields:
+        is_plain = f"abs(prediction_0) <= {MAX_MAGNITUDE} AND {position_field(log)} IS NOT NULL"
     # Text is slow to hand to Python, so the engine sees only that which is blank or long.
     size = " + ".join(f"2 * coalesce(strlen({name}), 0) + 1" for name in log.key_fields) or "0"
     is_doubtful = f"{size} > {MAX_KEY_LENGTH}"
     if log.id:
         is_doubtful += f" OR coalesce(strlen(id), 0) NOT BETWEEN 1 AND {MAX_ID_LENGTH}"
     texts = [*log.key_fields, *(["id"] if log.id else [])]
-    for start in range(0, one_row(database, "SELECT count(*) FROM rows")[0], chunk_rows(log)):
+    has_odd_numbers = f"({is_plain}) IS NOT TRUE AND NOT ({is_doubtful})"
+    span = f"SELECT min(rowid), max(rowid) FROM rows WHERE {has_odd_numbers} OR {is_doubtful}"
+    first, last = one_row(database, span)
+    for start in () if first is None else range(first, last + 1, chunk_rows(log)):
         rows = part("rows", start, chunk_rows(log))
-        for names, test in (([], f"NOT ({is_doubtful})"), (texts, is_doubtful)):
+        for names, test in (([], has_odd_numbers), (texts, is_doubtful)):
             query = f"SELECT {', '.join(selected + names)} FROM {rows} WHERE {test}"
             _check(database, log, database.execute(query).fetchnumpy())
-    usable = "rows ANTI JOIN rejected USING (row)"
+
+    def reject(status: Status, condition: str, cause: str = "NULL") -> None:
+        selected = f"SELECT row, false, {status.value}, {cause}"
+        database.execute(f"INSERT INTO rejected {selected} FROM {ACCEPTED} WHERE {condition}")
+
+    if log.time:
+        is_wrong = is_out_of_line(database, log, "time")
+        if log.target_time:
+            reject(Status.BAD_TIME, "target_time IS NULL")
+            # A target that is too late only keeps its label waiting.
+            is_wrong += f" OR target_time < time AND {is_out_of_line(database, log, 'target_time')}"
+        reject(Status.BAD_TIME, is_wrong, literal(WRONG_TIME))
     if log.served:  # the engine would take a cell that is no number for a blank one
-        database.execute(f"""
-            INSERT INTO rejected SELECT row, false, {Status.BAD_SERVED.value} FROM {usable}
-            WHERE isnan(served_lower) OR isnan(served_upper)
-        """)
+        reject(Status.BAD_SERVED, "isnan(served_lower) OR isnan(served_upper)")
     if log.id:
-        database.execute(f"""
-            INSERT INTO rejected SELECT row, false, {Status.REPEATED_PREDICTION.value} FROM {usable}
-            WHERE hash(id) IN (SELECT hash(id) FROM rows GROUP BY ALL HAVING count(*) > 1)
-            QUALIFY row_number() OVER (PARTITION BY id ORDER BY time, row) > 1
-        """)
+        reject(
+            Status.REPEATED_PREDICTION,
+            """hash(id) IN (SELECT hash(id) FROM rows GROUP BY ALL HAVING count(*) > 1)
+            QUALIFY row_number() OVER (PARTITION BY id ORDER BY time, row) > 1""",
+        )
 
 
 def add_rejected(database: Database, fields: Fields, statuses: NDArray[np.uint8]) -> None:
     if len(bad := np.flatnonzero(statuses)):
         is_label = fields.get("is_label", np.zeros(len(statuses), bool))
-        found = {"row": fields["row"][bad], "is_label": is_label[bad], "status": statuses[bad]}
-        database.register("found", found).execute("INSERT INTO rejected FROM found")
+        rows = fields.get("source_row", fields["row"])
+        found = {"row": rows[bad], "is_label": is_label[bad], "status": statuses[bad]}
+        database.register("found", found).execute("INSERT INTO rejected BY NAME FROM found")
 
 
 def chunk_rows(log: LogColumns) -> int:

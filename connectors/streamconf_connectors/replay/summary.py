@@ -12,6 +12,7 @@ from streamconf.monitor import MAX_MAGNITUDE, Alert, ModelSet, Monitor
 from streamconf.times import LATEST_TIME
 from streamconf_connectors.files.database import Database, file_literal, one_row
 from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.replay.labels import Arranged
 from streamconf_connectors.replay.outputs import ALERTS, MODEL_SETS
 from streamconf_connectors.report import findings
 from streamconf_connectors.report.findings import MILD_ALERT, AlertCount, Comparison, Episode
@@ -20,6 +21,8 @@ MOST_KEYS = 500  # a key can take 5 KB once escaped, and the report must stay un
 WORST_KEYS = 5
 MOST_EPISODES = 200
 MOST_SWITCHES = 5
+MOST_HORIZONS = 24
+_ONE_SIDED_WIDTHS = {"lower": "prediction - lower", "upper": "upper - prediction"}
 _COUNTS = "count(*), count(*) - count(ended) FROM episodes"
 
 
@@ -27,23 +30,20 @@ class CellCounts(NamedTuple):
     """Of the rows that are not rejected."""
 
     missing_labels: int
-    early_labels: int
     bad_predictions: int
     missing_predictions: tuple[int, ...]
     """For each model, blank or bad."""
 
 
 def count_cells(database: Database, log: LogColumns) -> CellCounts:
-    is_early = "actual IS NOT NULL AND label_time < time" if log.label_time else "false"
     tests = [f"abs({name}) <= {MAX_MAGNITUDE}" for name in log.model_fields]
     counts = [
         "count(*) - count(actual)",
-        f"count(*) FILTER ({is_early})",
         " + ".join(f"count(*) FILTER (NOT {test})" for test in tests),
         *(f"count(*) - count(*) FILTER ({test})" for test in tests),
     ]
     row = one_row(database, f"SELECT {', '.join(counts)} FROM rows")
-    return CellCounts(row[0], row[1], row[2], row[3:])
+    return CellCounts(row[0], row[1], row[2:])
 
 
 def load_notices(database: Database, folder: Path, has_time: bool) -> None:
@@ -72,7 +72,7 @@ def load_notices(database: Database, folder: Path, has_time: bool) -> None:
 
 
 def summarise(
-    database: Database, log: LogColumns, monitor: Monitor, cells: CellCounts, guards: int
+    database: Database, log: LogColumns, monitor: Monitor, cells: CellCounts, arranged: Arranged
 ) -> findings.Summary:
     tallies = monitor.key_tallies() if log.key else {}
     alerts = _count_by_key(database, tallies)
@@ -98,8 +98,35 @@ def summarise(
         comparison=comparison,
         missing_labels=cells.missing_labels,
         rejections=count_rejections(database),
-        notes=_notes(monitor, cells, guards),
+        notes=_notes(monitor, cells, arranged),
+        horizons=_horizon_groups(database, monitor.settings.side) if log.target_time else [],
     )
+
+
+def width_of(side: str) -> str:
+    return _ONE_SIDED_WIDTHS.get(side, "upper - lower")
+
+
+def by_horizon(side: str) -> str:
+    """SQL for the first level's sums at each horizon, with its `length` in milliseconds."""
+    width = width_of(side)
+    return f"""SELECT horizon, avg(target_time - time) AS length, count(*) AS predictions,
+        count(actual) AS labels, count(*) FILTER (actual BETWEEN lower AND upper) AS covered,
+        sum({width}) FILTER (isfinite({width})) AS widths,
+        count(*) FILTER (isfinite({width})) AS bounded FROM intervals GROUP BY horizon"""
+
+
+def _horizon_groups(database: Database, side: str) -> list[findings.HorizonFigures]:
+    """Too many to list are put into ranges."""
+    rows = database.execute(f"""
+        SELECT arg_min(horizon, length) || if(count(*) > 1, ' to ' || arg_max(horizon, length), ''),
+            sum(predictions), sum(labels), coalesce(sum(covered) / nullif(sum(labels), 0), 'nan'),
+            coalesce(sum(widths) / sum(bounded), 'nan')
+        FROM (SELECT *, ntile({MOST_HORIZONS}) OVER (ORDER BY length, horizon) AS place
+            FROM ({by_horizon(side)}))
+        GROUP BY place ORDER BY place
+    """).fetchall()
+    return [findings.HorizonFigures(*row) for row in rows]
 
 
 def count_rejections(database: Database) -> list[findings.Rejections]:
@@ -163,11 +190,17 @@ def _concern(key: findings.KeyFigures) -> tuple[int, int, float]:
     return key.alerts.firing, key.alerts.fired, findings.shortfall(key.tally)
 
 
-def _notes(monitor: Monitor, cells: CellCounts, guards: int) -> list[str]:
+def _notes(monitor: Monitor, cells: CellCounts, arranged: Arranged) -> list[str]:
     counts = monitor.counts()
     notes = {
-        "Labels dated before their prediction, each held back until that was answered "
-        "(check --label-time and its time zone)": cells.early_labels,
+        "Labels dated before their prediction, and so scored only at the end of the log "
+        "(check --label-time, its time zone and its unit)": arranged.early_labels,
+        "Predictions whose time was out of line with those around them (check the clock and the "
+        "unit of --time)": counts.wrong_times,
+        "Labels that corrected an earlier value": counts.corrected_labels,
+        "Actuals that no prediction is about": arranged.unasked_actuals,
+        "Labels not scored, because only a sample of predictions had room to wait "
+        "(see --max-waiting)": counts.unsampled_labels,
         "Predictions that are neither blank nor a usable number, each taken as missing": (
             cells.bad_predictions
         ),
@@ -176,7 +209,5 @@ def _notes(monitor: Monitor, cells: CellCounts, guards: int) -> list[str]:
         ),
         "Keys dropped to make room, with their figures (see --max-keys)": counts.evicted_keys,
         "Predictions whose key found no room (see --max-keys)": counts.refused_keys,
-        "Rows of intervals.csv with a ' before the id or key, so that a spreadsheet does not run "
-        "it (see --verbatim)": guards,
     }
     return [f"{note}: {count:,}" for note, count in notes.items() if count]

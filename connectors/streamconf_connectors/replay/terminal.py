@@ -1,15 +1,16 @@
 """A replay as the terminal shows it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich import box, table
 from rich.console import Console
 
-from streamconf.monitor import MonitorSettings, Tally
+from streamconf.monitor import Tally
 from streamconf_connectors.progress import progress_bar
 from streamconf_connectors.replay.log_file import LogFile
-from streamconf_connectors.replay.outputs import ALERTS, INTERVALS, MODEL_SETS, REJECTED, REPORT
+from streamconf_connectors.replay.outputs import ALERTS, MODEL_SETS, REJECTED, REPORT, Layout
 from streamconf_connectors.replay.run import run_replay
 from streamconf_connectors.report import figures, findings
 from streamconf_connectors.report.figures import percent, printable, short_key_name, shortened
@@ -20,10 +21,24 @@ _MODELS_SHOWN = 10
 _STYLES = {"good": "bold green", "unsure": "bold yellow", "bad": "bold red"}
 
 
-def replay_in_terminal(log: LogFile, settings: MonitorSettings, out: Path, verbatim: bool) -> None:
+def replay_in_terminal(
+    log: LogFile, settings: Mapping[str, Any], out: Path, layout: Layout
+) -> None:
     with progress_bar() as progress:
-        summary = run_replay(log, settings, out, verbatim, progress)
-    console = Console(markup=False, emoji=False, highlight=False)  # users' text is never markup
+        summary = run_replay(log, settings, out, layout, progress)
+    files = [f"Intervals: {out / layout.intervals}"]
+    if summary.alerts:
+        files.append(f"Alerts:    {out / ALERTS}")
+    if summary.comparison and summary.comparison.latest:
+        files.append(f"Models:    {out / MODEL_SETS}")
+    if summary.rejections:
+        files.append(f"Rejected:  {out / REJECTED}")
+    print_summary(summary, [*files, f"Report:    {out / REPORT}"])
+
+
+def print_summary(summary: Summary, last_lines: Iterable[str], **console_options: Any) -> None:
+    # Users' text is never markup.
+    console = Console(markup=False, emoji=False, highlight=False, **console_options)
 
     def say(text: str, style: str | None = None) -> None:
         console.print(printable(text, console.encoding), style=style, soft_wrap=True)
@@ -32,6 +47,9 @@ def replay_in_terminal(log: LogFile, settings: MonitorSettings, out: Path, verba
     say(summary.verdict.detail)
     levels = [(percent(tally.confidence_level), tally) for tally in summary.tallies]
     console.print(_tally_table("Level", levels))
+    if summary.horizons:
+        headings, rows = findings.HORIZON_HEADINGS, map(findings.horizon_cells, summary.horizons)
+        console.print(_table(headings[:1], headings[1:], rows))
     if summary.worst_keys:
         worst = summary.worst_keys
         say(f"Worst coverage, allowing for chance ({len(worst)} of {summary.key_count:,} keys):")
@@ -56,14 +74,8 @@ def replay_in_terminal(log: LogFile, settings: MonitorSettings, out: Path, verba
             say(f"    first at {group.example}")
     for note in summary.notes:
         say(note, "yellow")
-    say(f"Intervals: {out / INTERVALS}")
-    if summary.alerts:
-        say(f"Alerts:    {out / ALERTS}")
-    if comparison and comparison.latest:
-        say(f"Models:    {out / MODEL_SETS}")
-    if summary.rejections:
-        say(f"Rejected:  {out / REJECTED}")
-    say(f"Report:    {out / REPORT}")
+    for line in last_lines:
+        say(line)
 
 
 def _alert_lines(summary: Summary) -> Iterator[str]:

@@ -5,11 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from streamconf.errors import InputError
-from streamconf.monitor import Prediction
+from streamconf.monitor import MAX_MAGNITUDE, Prediction
 from streamconf_connectors.files.database import one_row, open_database
 from streamconf_connectors.log_columns import key_of
+from streamconf_connectors.replay.labels import arrange_log
 from streamconf_connectors.replay.log_file import LogFile
-from streamconf_connectors.replay.rows import read_rows, reject_bad_rows
 
 
 def read_warm_start(
@@ -17,17 +17,17 @@ def read_warm_start(
 ) -> tuple[list[Prediction], int]:
     """The last window of each key, oldest first, and the number of rows that cannot be used."""
     with TemporaryDirectory() as scratch, open_database(Path(scratch)) as database:
-        read_rows(database, log, Path(scratch))
-        reject_bad_rows(database, log, [*log.number_fields, "actual"])
-        usable = "rows ANTI JOIN rejected USING (row) WHERE NOT isnan(actual)"
-        counts = (f"(SELECT count(*) FROM {each})" for each in ("rows", "malformed", usable))
+        arrange_log(database, log, Path(scratch))
+        usable = f"rows WHERE abs(actual) <= {MAX_MAGNITUDE}"
+        counts = (f"(SELECT count(*) FROM {each})" for each in ("source", "malformed", usable))
         (unusable,) = one_row(database, "SELECT {} + {} - {}".format(*counts))
+        latest = f"{'target_time DESC, ' if log.target_time else ''}time DESC, row DESC"
         rows = database.execute(f"""
             SELECT [{", ".join(log.key_fields)}] AS key, actual, {"scale" if log.scale else "NULL"},
                 {"[low, high]" if log.quantiles else "NULL"}, [{", ".join(log.model_fields)}]
             FROM {usable}
-            QUALIFY row_number() OVER (PARTITION BY key ORDER BY time DESC, row DESC) <= {window}
-            ORDER BY time DESC, row DESC LIMIT {most}
+            QUALIFY row_number() OVER (PARTITION BY key ORDER BY {latest}) <= {window}
+            ORDER BY {latest} LIMIT {most}
         """).fetchall()
     if not rows:
         raise InputError(f"no row has both a usable prediction and a value of {log.actual!r}")

@@ -15,6 +15,7 @@ from streamconf_connectors.report.figures import counted, moment, percent, pvalu
 
 FEWEST_LABELS_TO_JUDGE = 50
 MODEL_HEADINGS = ("Model", "Status", "p-value", "Mean loss", "Served", "Missing")
+HORIZON_HEADINGS = ("Horizon", "Predictions", "Labels", "Coverage", "Width")
 MILD_ALERT = "over_coverage"
 ALERT_TITLES = {
     "under_coverage": "Coverage too low",
@@ -22,6 +23,7 @@ ALERT_TITLES = {
     "error_growth": "Errors have grown",
     "labels_stopped": "Labels stopped",
     "labels_unmatched": "Labels do not match",
+    "times_wrong": "Times are wrong",
 }
 _SIDES = {
     "above": " Misses were mostly above the interval.",
@@ -48,6 +50,8 @@ class AlertCount(NamedTuple):
 
 def evidence(alert: Alert) -> str:
     """Why it fired."""
+    if alert.alert == "times_wrong":
+        return f"{counted(alert.count, 'prediction')} had a time far out of line with the rest."
     since = f" since {figures.minute(alert.since)}" if alert.since else ""
     labels = f"{'the' if since else 'the last'} {counted(alert.count, 'label')}{since}"
     if alert.observed_coverage is not None and alert.target_coverage is not None:
@@ -173,6 +177,22 @@ class KeyFigures(NamedTuple):
     alerts: AlertCount
 
 
+class HorizonFigures(NamedTuple):
+    """At the first level."""
+
+    horizon: str
+    predictions: int
+    labels: int
+    coverage: float
+    mean_width: float
+
+
+def horizon_cells(each: HorizonFigures) -> list[str]:
+    coverage = "-" if math.isnan(each.coverage) else f"{each.coverage:.1%}"
+    counts = (f"{count:,}" for count in (each.predictions, each.labels))
+    return [each.horizon, *counts, coverage, figures.quantity(each.mean_width)]
+
+
 @dataclass(frozen=True)
 class Summary:
     log: LogColumns
@@ -190,10 +210,15 @@ class Summary:
     missing_labels: int
     rejections: list[Rejections]
     notes: list[str]
+    horizons: list[HorizonFigures]
 
     @property
     def verdict(self) -> Verdict:
-        return judge(self.tallies[0], self.alerts)
+        verdict = judge(self.tallies[0], self.alerts)
+        if self.log.time:
+            return verdict
+        assumption = "With no times, this assumes that each actual was known before the next row."
+        return verdict._replace(detail=f"{verdict.detail} {assumption}")
 
 
 def judge(tally: Tally, alerts: Mapping[str, AlertCount]) -> Verdict:

@@ -1,0 +1,1 @@
+"""A replay from data frames to data frames."""
