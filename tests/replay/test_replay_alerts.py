@@ -36,7 +36,7 @@ def test_alerts_are_the_monitors_with_the_row_that_caused_each(replay, monkeypat
     assert {each["state"] for each in expected} == {"firing", "resolved"}
     monkeypatch.setattr("streamconf_connectors.replay.rows.CHUNK_ROWS", 2_501)
     # The first row is rejected, so a row's number differs from its place among the events.
-    run = replay(as_log(rows).replace("\n", "\na,1,,\n", 1), "--key k" + " --time t" * has_time)
+    run = replay(as_log(rows).replace("\n", "\na,1,,\n", 1), "--key k" + " --time t --delay 0" * has_time)
     assert run.alerts == [each | {"row": each["row"] + 1} for each in expected]
 
 
@@ -56,7 +56,7 @@ def test_what_still_fires_is_named_with_its_evidence(replay):
 
 def test_labels_that_stop_spoil_a_verdict_that_coverage_would_pass(replay):
     rows = [(key, time, "") for key, time, _ in drifting(0)[3_000:]]
-    run = replay(as_log(drifting(0)[:3_000] + rows), "--time t")
+    run = replay(as_log(drifting(0)[:3_000] + rows), "--time t --delay 0")
     assert run.printed.startswith("Needs attention: 1 alert still firing")
     assert "On target over the whole log" in run.printed
     assert "No label came during" in run.report

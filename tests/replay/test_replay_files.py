@@ -13,7 +13,7 @@ id,store,made at,p,y
 009,b,2020-04-13 10:00:00,0.1,
 010,b,2020-04-14 10:00:00,7,8.125
 """
-FLAGS = "--id id --key store --time made_at --confidence-level 0.5"
+FLAGS = "--id id --key store --time made_at --delay 0 --confidence-level 0.5"
 HEADER, *ROWS = CLEAN.splitlines(keepends=True)
 EXPECTED = [
     "007,é,2020-04-03T10:00:00Z,p,1234.5,-inf,inf,1200.0,warming_up",
@@ -84,8 +84,8 @@ def test_the_message_names_the_option_that_gives_the_same_result(replay, content
 
 def test_an_ambiguous_date_is_not_guessed(replay):
     log = "t,p,y\n03/04/2020,1,2\n"
-    assert "'03/04/2020' may have the day or the month first" in replay(log, "--time t").error
-    run = replay(log, "--time t --time-format %m/%d/%Y")
+    assert "'03/04/2020' may have the day or the month first" in replay(log, "--time t --delay 0").error
+    run = replay(log, "--time t --delay 0 --time-format %m/%d/%Y")
     assert run.column("time") == ["2020-03-04T00:00:00Z"]
 
 

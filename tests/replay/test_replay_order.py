@@ -65,7 +65,7 @@ KEYED = "--id id --key a --key b"
     ("flags", "label_time"),
     [
         ("", None),
-        ("--time t", lambda row: row["t"]),
+        ("--time t --delay 0", lambda row: row["t"]),
         ("--time t --delay 7m", lambda row: row["t"] + 7 * MINUTE),
         ("--time t --label-time lt", lambda row: row["lt"]),
     ],

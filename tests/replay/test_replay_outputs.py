@@ -53,7 +53,7 @@ g,k,10,,1,
         ("--delay 1h", "--delay needs --time"),
         ("--time t --delay 100d", "longer than --max-wait"),
         ("--time t --delay 1h --label-time t", "not both"),
-        ("--time t --time-format %Q", "--time-format"),
+        ("--time t --delay 0 --time-format %Q", "--time-format"),
         ("--encoding runes", "--encoding"),
     ],
 )

@@ -83,7 +83,7 @@ def test_size_is_bounded_with_the_most_of_everything(replay, announce):
 )
 @pytest.mark.filterwarnings("error")
 def test_charts_of_awkward_logs(replay, rows):
-    report = replay("t,p,y\n" + rows, "--time t --side upper").report
+    report = replay("t,p,y\n" + rows, "--time t --delay 0 --side upper").report
     charts = re.findall(r'<svg class="chart".*?</figure>', report, re.DOTALL)
     assert len(charts) == 3
     assert not re.search(r"nan|inf", "".join(charts))
