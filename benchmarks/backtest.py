@@ -40,8 +40,8 @@ def forecasts(rows, keys):
 
 def ours(frame, **settings):
     columns = {"key": "series", "time": "cutoff", "target_time": "day"}
-    result = streamconf.backtest(frame, prediction="forecast", actual="actual", **columns, **settings)
-    return result.intervals
+    columns |= {"prediction": "forecast", "actual": "actual"}
+    return streamconf.backtest(frame, **columns, **settings).intervals
 
 
 def peer(frame):
@@ -82,7 +82,7 @@ def main():
             seconds = time.perf_counter() - wall, time.process_time() - cpu
             runs[name].append((*seconds, found.actual.between(found.lower, found.upper).mean()))
     size = f"{len(frame):,} rows, {options.keys:,} keys"
-    print(f"| {size} | Seconds | CPU seconds | Coverage | Times the loop's speed |\n{'| --- ' * 5}|")
+    print(f"| {size} | Seconds | CPU seconds | Coverage | Speed, loop = 1 |\n{'| --- ' * 5}|")
     for name, (wall, cpu, coverage) in ((name, min(each)) for name, each in runs.items()):
         ratio = min(runs["river loop"])[0] / wall
         print(f"| {name} | {wall:.2f} | {cpu:.2f} | {coverage:.1%} | {ratio:.1f} |")

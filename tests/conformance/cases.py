@@ -45,7 +45,8 @@ class Case:
 
     @property
     def fits_a_table(self):
-        return len({len(row.key) for row in self.rows}) == 1
+        is_early = any(row.label_time < row.time for row in self.rows if not row.rejected)
+        return len({len(row.key) for row in self.rows}) == 1 and not is_early
 
     def arrivals(self):
         """Each row and whether it is its label that comes. A bad row's label is never sent."""
@@ -90,9 +91,15 @@ def plain_rows(rng, count, keys=((),), lateness=(0, 1, 7)):
 
 
 @case
-def keys_of_one_field_with_late_and_early_labels(rng):
+def keys_of_one_field_with_late_labels(rng):
     texts = {("a|b",): r"a\|b", ("a",): "a", ("007",): "007", ("é",): "é", (None,): None}
-    return Case(plain_rows(rng, 300, list(texts), lateness=(-3, 0, 0, 1, 40)), key_texts=texts)
+    return Case(plain_rows(rng, 300, list(texts), lateness=(0, 0, 1, 40)), key_texts=texts)
+
+
+@case
+def labels_that_arrive_before_their_prediction(rng):
+    """In a stream they really have. In a table their time is wrong, and they are held back."""
+    return Case(plain_rows(rng, 300, lateness=(-3, 0, 1, 40)))
 
 
 @case

@@ -36,7 +36,9 @@ def test_alerts_are_the_monitors_with_the_row_that_caused_each(replay, monkeypat
     assert {each["state"] for each in expected} == {"firing", "resolved"}
     monkeypatch.setattr("streamconf_connectors.replay.rows.CHUNK_ROWS", 2_501)
     # The first row is rejected, so a row's number differs from its place among the events.
-    run = replay(as_log(rows).replace("\n", "\na,1,,\n", 1), "--key k" + " --time t --delay 0" * has_time)
+    run = replay(
+        as_log(rows).replace("\n", "\na,1,,\n", 1), "--key k" + " --time t --delay 0" * has_time
+    )
     assert run.alerts == [each | {"row": each["row"] + 1} for each in expected]
 
 

@@ -84,7 +84,10 @@ def test_the_message_names_the_option_that_gives_the_same_result(replay, content
 
 def test_an_ambiguous_date_is_not_guessed(replay):
     log = "t,p,y\n03/04/2020,1,2\n"
-    assert "'03/04/2020' may have the day or the month first" in replay(log, "--time t --delay 0").error
+    assert (
+        "'03/04/2020' may have the day or the month first"
+        in replay(log, "--time t --delay 0").error
+    )
     run = replay(log, "--time t --delay 0 --time-format %m/%d/%Y")
     assert run.column("time") == ["2020-03-04T00:00:00Z"]
 

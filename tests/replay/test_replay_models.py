@@ -57,7 +57,9 @@ def test_intervals_and_sets_are_the_monitors(replay, monkeypatch, per_key):
             elif isinstance(each, IntervalRecord):
                 intervals.append((each.model, each.prediction, each.lower, each.upper))
     monkeypatch.setattr("streamconf_connectors.replay.rows.CHUNK_ROWS", 2_503)
-    run = replay(as_log(rivals()), f"{COMPARE} --key k --time t --delay 0" + " --per-key-models" * per_key)
+    run = replay(
+        as_log(rivals()), f"{COMPARE} --key k --time t --delay 0" + " --per-key-models" * per_key
+    )
     assert run.records("model_sets.jsonl") == sets
     assert intervals == [
         (row["model"], *(float(row[name]) for name in ("prediction", "lower", "upper")))

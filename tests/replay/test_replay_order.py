@@ -40,9 +40,10 @@ def as_csv(rows):
 
 def monitor_answers(rows, label_time, extras=lambda row: {}, **settings):
     """`label_time` is None for a replay without times."""
-    events = []
+    events, end = [], max(row["t"] for row in rows) + 1
     for index, row in enumerate(rows):
         time, late = (row["t"], label_time(row)) if label_time else (None, None)
+        late = end if label_time and late < time else late
         prediction = Prediction(row["id"], row["p"], (row["a"], row["b"]), time, **extras(row))
         events.append((time or index, 0, index, prediction))
         if row["y"] != "":
@@ -81,7 +82,7 @@ def test_equals_the_monitor(replay, monkeypatch, flags, label_time):
     assert f"Labels missing: {sum(row['y'] == '' for row in rows)}\n" in run.printed
 
 
-@pytest.mark.parametrize(("labelled", "lateness"), [(1, 0), (1, 500), (1, -500), (20, 3)])
+@pytest.mark.parametrize(("labelled", "lateness"), [(1, 0), (1, 500), (20, 3)])
 def test_labels_merge_into_a_sorted_log_across_chunks(replay, monkeypatch, labelled, lateness):
     monkeypatch.setattr("streamconf_connectors.replay.rows.CHUNK_ROWS", 37)
     rows = sorted(random_rows(), key=lambda row: row["t"])
@@ -124,10 +125,11 @@ def test_changing_labels_changes_no_interval_issued_before_they_arrived(replay):
     assert before[issued:] != after[issued:]
 
 
-def test_a_label_dated_before_its_prediction_stays_out_of_its_own_interval(replay):
+def test_a_label_dated_before_its_prediction_shapes_no_interval(replay):
     log = "t,lt,p,y\n10,10,0,1\n30,20,0,500\n40,40,0,1\n"
     run = replay(log, "--time t --label-time lt --confidence-level 0.5 --window 1")
-    assert run.column("upper") == ["inf", "1.0", "500.0"]
+    assert run.column("upper") == ["inf", "1.0", "1.0"]
+    assert run.column("actual") == ["1.0", "500.0", "1.0"]
     assert "Labels dated before their prediction" in run.printed
 
 

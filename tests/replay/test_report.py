@@ -69,9 +69,9 @@ def test_size_is_bounded_with_the_most_of_everything(replay, announce):
     run = replay(log, "--key k", *(f"--prediction={name}" for name in models[1:]))
     assert "The champion changed 1,000 times" in run.report
     assert "Only 20 are drawn" in run.report
-    assert "4,000 alerts still firing" in run.printed
+    assert "5,000 alerts still firing" in run.printed
     assert len(run.printed) < 60_000
-    assert "10,000 alerts, of which 200 are listed" in run.report
+    assert "12,000 alerts, of which 200 are listed" in run.report
     assert "1,000 keys, of which 500 are listed" in run.report
     assert (run.out / "report.html").stat().st_size < 5_000_000
 

@@ -34,7 +34,7 @@ def read(request, command, monkeypatch):
     monkeypatch.setattr(publishing, "publish_warm_start", lambda _, records: sent.append(records))
     logged = "--prediction forecast --actual units_sold --key store"
     flags, output = {
-        "replay": (f"{logged} --method split --out out", "intervals.csv"),
+        "replay": (f"{logged} --delay 0 --method split --out out", "intervals.csv"),
         "select": ("--target units_sold --method gcv --out out", "model.json"),
         "calibrate": (f"{logged} --name unused --bootstrap-servers 127.0.0.1:1", None),
     }[request.param]

@@ -58,7 +58,8 @@ def column_of(frame: Frame, name: str) -> nw.Series[Any]:
     pandas, values = nw.get_native_namespace(frame), native.array
     if isinstance(values.dtype, pandas.PeriodDtype):
         values = values.to_timestamp()
-    return nw.from_native(pandas.Series(values, copy=False), series_only=True)
+    plain: nw.Series[Any] = nw.from_native(pandas.Series(values, copy=False), series_only=True)
+    return plain
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -102,13 +102,8 @@ def backtest(
 
 
 def _names(columns: str | Sequence[str] | None) -> tuple[str, ...]:
-    if columns is None:
-        return ()
-    names = (
-        tuple(columns)
-        if hasattr(columns, "__iter__") and not isinstance(columns, str)
-        else (columns,)
-    )
+    given: Any = () if columns is None else columns
+    names = (given,) if isinstance(given, str | int) else tuple(given)
     if odd := [name for name in names if not isinstance(name, str)]:
         raise SettingsError(f"columns are named by text, not by {odd[0]!r:.60}")
     return names
@@ -137,7 +132,8 @@ def _duration(delay: str | timedelta | int | None, counts_steps: bool) -> str | 
 @contextmanager
 def _late_progress() -> Iterator[Progress]:
     """A bar that appears only once the run has proved long."""
-    start, bars = clock.monotonic(), []
+    start = clock.monotonic()
+    bars: list[Progress] = []
     with ExitStack() as stack:
 
         def report(step: str, done: float) -> None:

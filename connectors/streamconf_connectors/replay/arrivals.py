@@ -11,50 +11,57 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamconf.monitor import Events, Monitor, MonitorSettings, Results
+from streamconf.arrays import Records
+from streamconf.monitor import Events, Monitor, MonitorSettings, Results, key_text
+from streamconf.times import horizon_text
 from streamconf_connectors.files.database import Database, identifier, one_row
-from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.log_columns import LogColumns, key_of
 from streamconf_connectors.replay.labels import is_by_moment, is_joined, prediction_position
 from streamconf_connectors.replay.matching import same
 from streamconf_connectors.replay.outputs import append_notices
 from streamconf_connectors.replay.rows import Fields, add_rejected, chunk_rows, part
 
 MOST_WAITING = 8_000_000  # for one model and level
-_STRETCHES = 1_000
+_LEAST_ROOM = 10_000
+_STRETCHES = 1_000  # of the log, in each of which all predictions count as before all labels
 
 
 class _Chunk(NamedTuple):
     events: Events
     origins: Fields
-    """Each event's `row` and `source_row`, and whether it `is_label`."""
+    """Each event's `row` and `source_row`, `key_codes`, and whether it `is_label`."""
+    keys: list[Any]
     rows: str
     """SQL for the part of `rows` that its predictions are, in order."""
     share_done: float
 
 
 def room_for_every_label(database: Database, log: LogColumns, settings: MonitorSettings) -> int:
-    """A `max_waiting` under which all are scored, as far as memory allows."""
+    """A `max_waiting` under which all are scored, as far as memory allows.
+
+    It is no larger than that, since the engine fills any spare room with finished predictions.
+    """
     models = len(log.prediction)
     (rows,) = one_row(database, "SELECT count(*) FROM rows")
-    if rows * models <= settings.max_waiting:
-        return settings.max_waiting
-    if is_joined(log) and one_row(database, "SELECT count(*) > count(DISTINCT row) FROM labels")[0]:
-        needed = rows * models  # any of them may be corrected
-    else:
-        position = prediction_position(log)
-        first, last = one_row(database, f"SELECT min({position}), max({position}) FROM rows")
-        stretch = f"(least(position, {last}) - {first}) // {(last - first) // _STRETCHES + 1}"
-        (needed,) = one_row(
-            database,
-            f"""SELECT max(waiting) FROM (
-                SELECT sum(sum(change)) OVER (ORDER BY stretch, is_label) AS waiting FROM (
-                    SELECT {stretch} AS stretch, * FROM (
-                        SELECT {position} AS position, false AS is_label, 1 AS change FROM rows
-                        UNION ALL SELECT position, true, -predictions FROM labels))
-                GROUP BY stretch, is_label)""",
-        )
-    most = MOST_WAITING // (models * len(settings.levels))
-    return max(settings.max_waiting, min(int(needed), most))
+    most = max(settings.max_waiting, MOST_WAITING // (models * len(settings.levels)))
+    revisions = "SELECT count(*) > count(DISTINCT row) FROM labels"
+    is_revised = is_joined(log) and log.label_time and one_row(database, revisions)[0]
+    # A correction, or a label that has come too late, can be for any earlier prediction.
+    if is_revised or settings.max_wait or rows <= _LEAST_ROOM:
+        return min(max(rows * models, settings.max_waiting), most)
+    position = prediction_position(log)
+    first, last = one_row(database, f"SELECT min({position}), max({position}) FROM rows")
+    stretch = f"(least(position, {last}) - {first}) // {(last - first) // _STRETCHES + 1}"
+    (waiting,) = one_row(
+        database,
+        f"""SELECT max(waiting) FROM (
+            SELECT sum(sum(change)) OVER (ORDER BY stretch, is_label) AS waiting FROM (
+                SELECT {stretch} AS stretch, * FROM (
+                    SELECT {position} AS position, false AS is_label, 1 AS change FROM rows
+                    UNION ALL SELECT position, true, -predictions FROM labels))
+            GROUP BY stretch, is_label)""",
+    )
+    return min(int(waiting) + _LEAST_ROOM, most)
 
 
 def run_arrivals(
@@ -117,11 +124,11 @@ def _chunks(database: Database, log: LogColumns) -> Iterator[_Chunk]:
             values = predictions[name]
             of_labels = labels.get(name, np.zeros(len(labels["row"]), values.dtype))
             fields[name] = np.concatenate([values, of_labels])[order[:end]]
-        origins = {name: fields[name] for name in ("row", "source_row", "is_label")}
+        origins = {name: fields[name] for name in ("row", "source_row", "key_codes", "is_label")}
         if is_by_moment(log):
             fields["row"] = np.where(fields["is_label"], -1, fields["row"])
         done = (rows_done + labels_done) / (all_rows + all_labels)
-        yield _Chunk(log.events(fields, keys), origins, rows, done)
+        yield _Chunk(log.events(fields, keys), origins, keys, rows, done)
 
 
 def _read(
@@ -181,16 +188,37 @@ def _store_intervals(
     # The join below goes by position. It holds since the rows have passed the engine's checks.
     assert chunk.events.is_label[results.rejected].all()
     answered = results.answered
-    answers = results.intervals(as_codes=True) | {"key": results.keys(answered)}
-    selected = ["row", "id", "time", "actual", "key::VARCHAR AS key"]
+    answers = results.intervals(as_codes=True)
+
+    def as_text(name: str, texts: list[str | None], codes: Records) -> str:
+        """Text is slow to take from Python, so each goes just once."""
+        answers[name] = codes
+        table = {"code": np.arange(len(texts)), "text": np.array(texts, object)}
+        database.register(f"{name}_texts", table)
+        listed = f"(SELECT list(text::VARCHAR ORDER BY code) FROM {name}_texts)"
+        database.execute(f"SET VARIABLE {name}_texts = {listed}")
+        return f"getvariable('{name}_texts')[{name} + 1] AS {name}"
+
+    keys = [key_text(key_of(each)) for each in chunk.keys]
+    selected = ["row", "id", "time", "actual"]
+    selected += [as_text("key", keys, chunk.origins["key_codes"][answered])]
     selected += ["subject"] if is_joined(log) else []
-    if log.target_time:
-        if not counts_steps:
-            answers["horizon"] = results.horizons(answered)
-        horizon = "target_time - time" if counts_steps else "horizon::VARCHAR"
-        selected += ["target_time", f"{horizon} AS horizon"]
+    if log.target_time and counts_steps:
+        selected += ["target_time", "target_time - time AS horizon"]
+    elif log.target_time:
+        horizons = _horizons(results.times(answered), results.target_times(answered))
+        selected += ["target_time", as_text("horizon", *horizons)]
     selected += map(identifier, Results.interval_fields(results.levels))
     database.register("answers", answers).execute(f"""
         {"CREATE TABLE intervals AS" if is_first else "INSERT INTO intervals"}
         SELECT {", ".join(selected)} FROM {chunk.rows} POSITIONAL JOIN answers
     """)
+
+
+def _horizons(times: Records, targets: Records) -> tuple[list[str | None], Records]:
+    """The text for each distinct pair of times, and which pair each row has."""
+    starts, start_codes = np.unique(times, return_inverse=True)
+    ends, end_codes = np.unique(targets, return_inverse=True)
+    pairs, codes = np.unique(start_codes * len(ends) + end_codes, return_inverse=True)
+    start_of, end_of = np.divmod(pairs, max(len(ends), 1))
+    return list(map(horizon_text, starts[start_of].tolist(), ends[end_of].tolist())), codes

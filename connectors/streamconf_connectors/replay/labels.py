@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from streamconf.errors import InputError
 from streamconf.monitor import MAX_MAGNITUDE, Status
+from streamconf.times import DAY
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.log_columns import LogColumns
 from streamconf_connectors.replay.log_file import Log
@@ -22,6 +23,7 @@ from streamconf_connectors.replay.rows import (
 )
 
 _FEW_LABELS = 5
+_TEN_YEARS = 3_653 * DAY
 
 
 class Arranged(NamedTuple):
@@ -29,6 +31,7 @@ class Arranged(NamedTuple):
     unasked_actuals: int
     """Those that no prediction is about."""
     early_labels: int
+    distant_labels: int
 
 
 def arrange_log(database: Database, log: Log, scratch: Path) -> Arranged:
@@ -49,7 +52,9 @@ def arrange_log(database: Database, log: Log, scratch: Path) -> Arranged:
     early = _count_early_labels(database, log, sources)
     _sort_rows(database, log)
     _sort_labels(database, log)
-    return Arranged(sources, unasked, early)
+    is_distant = f"position // 4 > (SELECT max(time) FROM rows) + {_TEN_YEARS}"
+    (distant,) = one_row(database, f"SELECT count(*) FROM labels WHERE {is_distant}")
+    return Arranged(sources, unasked, early, distant)
 
 
 def is_by_moment(log: LogColumns) -> bool:

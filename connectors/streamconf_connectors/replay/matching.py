@@ -82,25 +82,22 @@ def _respell(database: Database, name: str, is_typed_number: bool) -> None:
 
 
 def _refuse_disagreement(database: Database, log: LogColumns, sources: Sources) -> None:
+    if not one_row(database, "SELECT EXISTS (FROM matched WHERE actual < greatest)")[0]:
+        return
     fields = log.join_fields | ({"label_time": log.label_time} if log.label_time else {})
     found = database.execute(f"""
-        SELECT first.source_row, other.source_row, least, other.actual, {_cells(fields, sources)}
-        FROM (SELECT * RENAME (actual AS least) FROM matched WHERE actual < greatest
-            ORDER BY source_row LIMIT 1) AS first,
-        LATERAL (SELECT source_row, actual FROM actuals WHERE {same(fields, "actuals", "first")}
-            ORDER BY source_row) AS other
-        ORDER BY other.source_row
+        SELECT min(source_row), actual, {_cells(fields, sources)} FROM actuals SEMI JOIN (
+            FROM matched WHERE actual < greatest ORDER BY source_row LIMIT 1) AS first
+        ON {same(fields, "actuals", "first")} GROUP BY ALL ORDER BY 1 LIMIT 2
     """).fetchall()
-    if found:
-        _, row, _, value, *cells = found[0]
-        _, other_row, _, other_value, *_ = next(each for each in found if each[3] != value)
-        advice = "Keep one" if log.label_time else "If one revises the other, give --label-time"
-        if not log.has_actuals:
-            advice += ". If they are about different things, give the --key or --id that says so"
-        raise InputError(
-            f"actuals disagree, and no time orders them: for {_described(fields, cells)}, row "
-            f"{row:,} has {value!r} and row {other_row:,} has {other_value!r}. {advice}"
-        )
+    (row, value, *cells), (other_row, other_value, *_) = found
+    advice = "Keep one" if log.label_time else "If one revises the other, give --label-time"
+    if not log.has_actuals:
+        advice += ". If they are about different things, give the --key or --id that says so"
+    raise InputError(
+        f"actuals disagree, and no time orders them: for {_described(fields, cells)}, row "
+        f"{row:,} has {value!r} and row {other_row:,} has {other_value!r}. {advice}"
+    )
 
 
 def _require_matches(database: Database, log: LogColumns, sources: Sources) -> None:

@@ -195,6 +195,8 @@ def _notes(monitor: Monitor, cells: CellCounts, arranged: Arranged) -> list[str]
     notes = {
         "Labels dated before their prediction, and so scored only at the end of the log "
         "(check --label-time, its time zone and its unit)": arranged.early_labels,
+        "Labels dated over ten years after the last prediction, which shaped no interval "
+        "(check the clock and the unit of --label-time or --target-time)": arranged.distant_labels,
         "Predictions whose time was out of line with those around them (check the clock and the "
         "unit of --time)": counts.wrong_times,
         "Labels that corrected an earlier value": counts.corrected_labels,

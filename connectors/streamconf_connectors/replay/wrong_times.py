@@ -7,10 +7,10 @@ from datetime import date
 
 import numpy as np
 
+from streamconf.times import DAY
 from streamconf_connectors.files.database import Database, one_row
 from streamconf_connectors.log_columns import LogColumns
 
-_DAY = 86_400_000
 _LEAST_GAP_DAYS, _LEAST_GAP_STEPS = 5 * 365, 20
 _MOST_STEPS_BACK = 0.01  # in a log that counts as written in order of time
 # Where zeros, epoch seconds and the usual stand-ins for "unknown" and "never" land.
@@ -27,8 +27,8 @@ def is_out_of_line(database: Database, log: LogColumns, field: str) -> str:
     Gaps of years cut the times into eras. A gap alone means nothing, as series may be of different
     ages. An era is wrong if it lies where wrong times do, or breaks into a key's ordered rows.
     """
-    day = f"floor({field} / {_DAY})::BIGINT"
-    (span,) = one_row(database, f"SELECT (max({field}) - min({field})) / {_DAY} FROM rows")
+    day = f"floor({field} / {DAY})::BIGINT"
+    (span,) = one_row(database, f"SELECT (max({field}) - min({field})) / {DAY} FROM rows")
     if not span or span < _LEAST_GAP_DAYS:
         return "false"
     query = f"SELECT {day}, count(*) FROM rows WHERE {field} IS NOT NULL GROUP BY 1 ORDER BY 1"
