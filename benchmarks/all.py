@@ -12,6 +12,7 @@ from pathlib import Path
 PEERS = {
     "intervals": "river, pandas and conformalopt",
     "replay": "pandas and river",
+    "backtest": "a river loop",
     "serve": "Quix Streams and river",
     "model_sets": "arch",
     "gcv": "refitting by lstsq",

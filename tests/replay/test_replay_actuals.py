@@ -120,6 +120,14 @@ def test_a_second_table_joins_by_id(replay, tmp_path):
     assert [(each["line"], each["rejected"]) for each in run.rejected] == [(3, "label"), (4, "row")]
 
 
+def test_a_time_format_may_be_for_just_one_of_the_tables(replay_tables):
+    forecasts, actuals = panel(1)
+    expected = replay_tables(forecasts, actuals).intervals
+    actuals["month"] = actuals["month"].dt.strftime("%d/%m/%Y")
+    assert "in the actuals: the time '01/02/2010'" in replay_tables(forecasts, actuals).error
+    assert replay_tables(forecasts, actuals, "--time-format %d/%m/%Y").intervals == expected
+
+
 def test_rows_with_ids_have_their_own_actuals(replay):
     log = "id,t,due,p,y\na,1,3,0,1\nb,1,3,0,2\nc,2,4,0,\nd,3,4,0,\n"
     run = replay(log, "--id id --time t --target-time due --confidence-level 0.5")

@@ -70,6 +70,10 @@ def _read_fields(
     table = log.load(database, wanted, scratch, is_actuals)
     as_number = number_columns(table, list(numbers.values()), log.decimal)
     as_time = time_columns(table, list(times.values()), log.time_format)
+    if log.has_actuals and log.time_format and times:
+        readable = table.aggregate(*(f"count({sql})" for sql in as_time.values()))
+        if not any(readable):  # the format is that of the other table
+            as_time = time_columns(table, list(times.values()), None)
     fields = {"row": "rowid + 1", "id": "NULL::VARCHAR", "time": "NULL::BIGINT"}
     fields |= {name: table.text(column) for name, column in texts.items()}
     fields |= {name: as_time[column] for name, column in times.items()}
