@@ -6,13 +6,13 @@ import numpy as np
 
 from streamconf import Label, Prediction
 
-START, MINUTE = 1_700_000_000_000, 60_000
+START, MINUTE, DAY = 1_700_000_000_000, 60_000, 86_400_000
 CASES = {}
 
 
 @dataclass
 class Row:
-    id: str
+    id: str | None
     time: int | None
     """None is a time that cannot be read."""
     label_time: int | None
@@ -24,10 +24,22 @@ class Row:
     served: tuple | None = None
     rejected: tuple | None = None
     """What must be turned away, `row` or `label`, and the reason."""
+    target_time: int | None = None
 
     @property
     def is_answered(self):
         return not self.rejected or self.rejected[0] == "label"
+
+
+@dataclass
+class Actual:
+    """A row of a second table."""
+
+    key: tuple
+    target_time: int
+    actual: float
+    label_time: int | None = None
+    rejected = None
 
 
 @dataclass
@@ -39,28 +51,36 @@ class Case:
     """Those that must fire."""
     champions: tuple = ("m",)
     """The models that must serve."""
+    actuals: list = field(default_factory=list)
 
     def __post_init__(self):
         self.settings = {"method": "split", "window": 30, "confidence_level": [0.8]} | self.settings
 
     @property
     def fits_a_table(self):
-        is_early = any(row.label_time < row.time for row in self.rows if not row.rejected)
+        """A job over a table holds back a label that is dated before its prediction."""
+        is_early = any(row.label_time and row.label_time < (row.time or 0) for row in self.rows)
         return len({len(row.key) for row in self.rows}) == 1 and not is_early
 
     def arrivals(self):
         """Each row and whether it is its label that comes. A bad row's label is never sent."""
-        events = [(row.time or 0, False, n) for n, row in enumerate(self.rows)]
+        events = [
+            (row.time or 0, 0 if row.target_time and row.target_time == row.time else 2, row)
+            for row in self.rows
+        ]
+        events += [(each.label_time or each.target_time, 1, each) for each in self.actuals]
         events += [
-            (row.label_time or 0, True, n)
-            for n, row in enumerate(self.rows)
+            (row.label_time or 0, 3, row)
+            for row in self.rows
             if row.is_answered and row.actual is not None
         ]
-        return [(self.rows[n], is_label) for _, is_label, n in sorted(events)]
+        return [(row, rank in (1, 3)) for _, rank, row in sorted(events, key=lambda e: e[:2])]
 
     def records(self):
         return [
-            Label(row.id, row.actual, row.label_time or "never")
+            Label(None, row.actual, row.label_time, row.key[0], row.target_time)
+            if isinstance(row, Actual)
+            else Label(row.id, row.actual, row.label_time or "never")
             if is_label
             else Prediction(
                 row.id,
@@ -70,6 +90,7 @@ class Case:
                 scale=row.scale,
                 quantiles=row.quantiles,
                 served=row.served,
+                target_time=row.target_time,
             )
             for row, is_label in self.arrivals()
         ]
@@ -179,3 +200,47 @@ def errors_that_grow_under_the_default_method(rng):
         row.actual = row.actual and row.actual + rng.normal(0, 30)
     settings = {"method": "adaptive", "window": 200}
     return Case(rows, settings, {("a",): "a", ("b",): "b"}, alerts={"error_growth"})
+
+
+def two_tables(rng, horizons, **settings):
+    """Daily forecasts of three series. The last days have no actual yet."""
+    keys, days = [("a",), ("b",), ("c",)], [START + n * DAY for n in range(70)]
+    rows = [
+        Row(None, day, None, {"m": rng.normal()}, None, key, target_time=day + horizon * DAY)
+        for day in days
+        for horizon in horizons
+        for key in keys
+    ]
+    actuals = [Actual(key, day, rng.normal(0, 3)) for day in days[min(horizons) :] for key in keys]
+    return Case(rows, settings, {key: key[0] for key in keys}, actuals=actuals)
+
+
+@case
+def two_tables_with_several_horizons(rng):
+    return two_tables(rng, (1, 2, 7))
+
+
+@case
+def horizon_zero(rng):
+    return two_tables(rng, (0, 1))
+
+
+def with_corrections(rng, made):
+    """A fifth are wrong at first, and put right up to three days later."""
+    for each in list(made.actuals):
+        each.label_time = each.target_time + int(rng.integers(2)) * DAY
+        if rng.random() < 0.2:
+            known = each.label_time + int(rng.integers(1, 4)) * DAY
+            made.actuals.append(Actual(each.key, each.target_time, each.actual, known))
+            each.actual += 50
+    return made
+
+
+@case
+def corrections(rng):
+    return with_corrections(rng, two_tables(rng, (1, 3)))
+
+
+@case
+def corrections_under_the_default_method(rng):
+    return with_corrections(rng, two_tables(rng, (1, 3), method="adaptive", window=200))

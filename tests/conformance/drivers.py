@@ -11,6 +11,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+import streamconf
 from harness import eventually
 from streamconf import Label, Monitor
 from streamconf.monitor import Alert, IntervalRecord, ModelSet, Rejection
@@ -18,12 +19,14 @@ from streamconf_connectors.cli import app
 
 
 class Interval(NamedTuple):
-    id: str
+    id: str | None
     key: str | None
     time: float
     model: str
     prediction: float
     basis: str
+    target_time: float | None
+    horizon: str | None
     bounds: list
     """Lower and upper, for each level in turn."""
 
@@ -70,26 +73,53 @@ def kafka(case, fixture):
 
 
 def replay(case, fixture):
-    out, (table, columns) = fixture("tmp_path"), _as_table(case)
+    out, (table, actuals, columns) = fixture("tmp_path"), _as_tables(case)
     pq.write_table(table, out / "log.parquet")
     arguments = ["replay", out / "log.parquet", "--out", out, *_flags(columns | case.settings)]
+    if actuals:
+        pq.write_table(actuals, out / "actuals.parquet")
+        arguments += ["--actuals", out / "actuals.parquet"]
     app(list(map(str, arguments)), standalone_mode=False)
+    return _saved_outcome(case, out)
 
+
+def backtest(case, fixture):
+    out, (table, actuals, columns) = fixture("tmp_path"), _as_tables(case)
+    result = streamconf.backtest(table, actuals, **columns, **case.settings)
+    result.save(out)
+    saved = _saved_outcome(case, out)
+    answers = result.intervals.to_pylist()
+    rows = [row for row, is_label in case.arrivals() if not is_label and row.is_answered]
+    lines = {id(row): line for line, row in enumerate(case.rows)}
+    in_frame = [[answers[lines[id(row)]][side] for side in ("lower", "upper")] for row in rows]
+    assert in_frame == [each.bounds[:2] for each in saved.intervals]
+    return saved
+
+
+def _saved_outcome(case, out):
     def read(name):
         return list(map(json.loads, (out / f"{name}.jsonl").read_bytes().splitlines()))
 
     with (out / "intervals.csv").open(encoding="utf-8") as file:
-        intervals = [row | {"key": row["key"] or None} for row in csv.DictReader(file)]
+        intervals = [
+            row | {"key": row["key"] or None, "id": _own_id(case, row)}
+            for row in csv.DictReader(file)
+        ]
     rejections = [(r["original"]["id"], r["rejected"], r["reason"]) for r in read("rejected")]
     return _outcome(case, intervals, rejections, read("alerts"), read("model_sets"))
+
+
+def _own_id(case, row):
+    """A table without ids is answered with the numbers of its rows."""
+    return None if case.actuals else row["id"]
 
 
 def spark(case, fixture):
     from streamconf_connectors import spark as job
 
-    table, columns = _as_table(case)
-    frame = fixture("spark").createDataFrame(table)
-    results = job.monitor(frame, order="line", **columns, **case.settings).persist()
+    *tables, columns = _as_tables(case)
+    frames = (fixture("spark").createDataFrame(each) for each in tables if each)
+    results = job.monitor(*frames, order="line", **columns, **case.settings).persist()
     intervals, rejected, *notices = (
         view(results).toArrow().sort_by("sequence").to_pylist(maps_as_pydicts="strict")
         for view in (job.intervals, job.rejections, job.alerts, job.model_sets)
@@ -98,12 +128,11 @@ def spark(case, fixture):
     return _outcome(case, intervals, rejections, *notices)
 
 
-def _as_table(case):
-    """The log, and the keywords that name its columns."""
-    rows, first = case.rows, case.rows[0]
-    cells = {name: [getattr(row, name) for row in rows] for name in ("id", "actual")}
-    for name in ("time", "label_time"):
-        cells[name] = pa.array([getattr(row, name) for row in rows], pa.timestamp("ms", "UTC"))
+def _as_tables(case):
+    """The log, the actuals if they are apart, and the keywords that name their columns."""
+    rows, first, actuals = case.rows, case.rows[0], None
+    names = ("time", "target_time") if case.actuals else ("id", "actual", "time", "label_time")
+    cells = _cells(rows, names)
     if first.scale:
         cells["scale"] = [row.scale for row in rows]
     columns = {name: name for name in cells} | {"prediction": list(first.predictions)}
@@ -114,7 +143,17 @@ def _as_table(case):
             values = [getattr(row, name) or [None] * size for row in rows]
             cells |= zip(names, zip(*values, strict=True), strict=True)
             columns[name] = names if name == "key" else tuple(names)
-    return pa.table(cells | {"line": range(len(rows))}), columns
+    if case.actuals:
+        names = ["actual", "target_time", *["label_time"] * bool(case.actuals[0].label_time)]
+        columns |= {name: name for name in names}
+        keys = {"key 0": [each.key[0] for each in case.actuals]}
+        actuals = pa.table(_cells(case.actuals, names) | keys | {"line": range(len(case.actuals))})
+    return pa.table(cells | {"line": range(len(rows))}), actuals, columns
+
+
+def _cells(rows, names):
+    kinds = {name: pa.timestamp("ms", "UTC") if name.endswith("time") else None for name in names}
+    return {name: pa.array([getattr(row, name) for row in rows], kinds[name]) for name in names}
 
 
 def _flags(keywords):
@@ -145,8 +184,11 @@ def _interval(fields, levels):
         for band in bands
         for side, unbounded in (("lower", -math.inf), ("upper", math.inf))
     ]
-    id_, key, time, model, prediction, basis = map(fields.get, Interval._fields[:-1])
-    return Interval(id_, key, _seconds(time), model, float(prediction), basis, bounds)
+    id_, key, time, model, prediction, basis, target, horizon = map(
+        fields.get, Interval._fields[:-1]
+    )
+    about = target and _seconds(target), horizon
+    return Interval(id_, key, _seconds(time), model, float(prediction), basis, *about, bounds)
 
 
 def _notice(fields):

@@ -7,7 +7,7 @@ from fractions import Fraction
 import pytest
 
 import drivers
-from cases import CASES
+from cases import CASES, DAY
 
 pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully support pandas")
 
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:PySpark does not yet fully suppo
     ("driver", "name"),
     [
         pytest.param(driver, name, id=f"{driver.__name__}-{name}")
-        for driver in (drivers.replay, drivers.kafka, drivers.spark)
+        for driver in (drivers.replay, drivers.backtest, drivers.kafka, drivers.spark)
         for name, case in CASES.items()
         if case.fits_a_table or driver is drivers.kafka
     ],
@@ -31,9 +31,15 @@ def test_an_interface_equals_the_library(driver, name, request):
 def test_the_library_gives_what_the_case_says(name):
     case = CASES[name]
     found = drivers.library(case, None)
-    answered = [row for row, is_label in case.arrivals() if row.is_answered and not is_label]
+    answered = [row for row, is_label in case.arrivals() if not is_label and row.is_answered]
     assert [each[:3] for each in found.intervals] == [
         (row.id, case.key_texts[row.key], row.time / 1000) for row in answered
+    ]
+    assert [(each.target_time, each.horizon) for each in found.intervals] == [
+        (row.target_time / 1000, f"P{(row.target_time - row.time) // DAY}D")
+        if row.target_time
+        else (None, None)
+        for row in answered
     ]
     assert found.rejections == sorted((row.id, *row.rejected) for row in case.rows if row.rejected)
     assert case.alerts <= {each["alert"] for each in found.alerts}
@@ -43,7 +49,8 @@ def test_the_library_gives_what_the_case_says(name):
 
 @pytest.mark.parametrize("name", [n for n in CASES if CASES[n].settings["method"] == "split"])
 def test_split_intervals_equal_brute_force(name):
-    case, scores, arrived = CASES[name], defaultdict(list), set()
+    case, scores = CASES[name], defaultdict(dict)
+    forecasts, actuals = defaultdict(list), {}  # by what a label is for
     intervals = iter(drivers.library(case, None).intervals)
     for row, is_label in case.arrivals():
         if row.rejected and (is_label or not row.is_answered):
@@ -53,14 +60,18 @@ def test_split_intervals_equal_brute_force(name):
             bases, bounds = zip(*split_bands(case, scores, row, found.model), strict=True)
             assert (found.prediction, found.basis) == (row.predictions[found.model], bases[0])
             assert found.bounds == pytest.approx([side for pair in bounds for side in pair])
-        if row.id in arrived:
-            for model, prediction in row.predictions.items():
+        subject = (row.key, row.target_time) if row.target_time else row.id
+        if is_label:
+            actuals[subject] = row.actual
+        else:
+            forecasts[subject].append(row)
+        # A correction replaces a score where it stands.
+        for each in forecasts[subject] if subject in actuals else ():
+            for model, prediction in each.predictions.items():
                 if prediction is not None:
-                    low, high = row.quantiles or (prediction, prediction)
-                    score = max(low - row.actual, row.actual - high) / (row.scale or 1)
-                    scores[model, row.key].append(score)
-                    scores[model, "pool"].append(score)
-        arrived.add(row.id)
+                    low, high = each.quantiles or (prediction, prediction)
+                    score = max(low - actuals[subject], actuals[subject] - high) / (each.scale or 1)
+                    scores[model, each.key][id(each)] = scores[model, "pool"][id(each)] = score
 
 
 def split_bands(case, scores, row, model):
@@ -73,7 +84,7 @@ def split_bands(case, scores, row, model):
     for level in case.settings["confidence_level"][bool(row.served) :]:
         basis, reach = "warming_up", math.inf
         for source, key in (("pooled", "pool"), ("key", row.key)):
-            recent = sorted(scores[model, key][-case.settings["window"] :])
+            recent = sorted(list(scores[model, key].values())[-case.settings["window"] :])
             rank = math.ceil((len(recent) + 1) * Fraction(str(level)))
             if rank <= len(recent):
                 basis, reach = source, recent[rank - 1] * (row.scale or 1)

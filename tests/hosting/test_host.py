@@ -107,7 +107,7 @@ def test_a_learner_learns_each_id_once_and_after_predicting_it(lessons):
     ]
     answers = filled(hosting(dump_learner(Diary())), records)
     assert [answers[n] for n in (0, 2, 3, 5)] == [0, 1, 2, 3]
-    assert lessons == [(1, 10), (3, 20), (4, 30)]
+    assert lessons == [(1, 10), (3, 21), (4, 30)]
 
 
 def test_a_learner_learns_only_what_the_monitor_accepted(lessons):
@@ -252,3 +252,20 @@ def test_each_exported_name_has_an_example_that_runs(name, tmp_path, monkeypatch
     failed, attempted = doctest.DocTestRunner().run(example)
     assert attempted
     assert not failed
+
+
+def test_an_actual_for_a_moment_teaches_each_of_its_forecasts_once(lessons):
+    host, monitor = Host(max_waiting=10), Monitor()
+    host.add("diary", dump_learner(Diary()))
+    records = [
+        Prediction(key=key, time=time, target_time=target, features={"x": x})
+        for x, (key, time, target) in enumerate(
+            [("a", 1, 3), ("a", 2, 3), ("b", 2, 3), ("a", 2, 4)]
+        )
+    ]
+    records += [Label(key="a", target_time=3, actual=7.0)] * 2
+    records.append(Prediction(key="a", time=3, target_time=3, features={"x": 4}))
+    for record in records:
+        for events, learners in host.batches([record]):
+            monitor.run(events, learners)
+    assert lessons == [(0, 7.0), (1, 7.0), (4, 7.0)]

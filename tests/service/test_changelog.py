@@ -1,6 +1,7 @@
 """The state topic: snapshots, the journal between their pieces, and what it says was served."""
 
 import json
+from collections import Counter
 from contextlib import closing
 from pathlib import Path
 
@@ -160,3 +161,25 @@ def test_a_commit_with_more_models_than_one_batch_holds_is_replayed_as_it_was():
     assert len(list(first.host.batches(records))) > 1
     assert second.replay(inputs, issued, had_bad_control=False) == 0
     assert second.monitor.tallies() == first.monitor.tallies()
+
+
+def test_a_journal_of_version_1_corrects_nothing(service, cluster, partition):
+    """It rejected every label after the first, also one for an early label in its snapshot."""
+    shard = Shard.new(MonitorSettings(method="split", confidence_level=0.5, maximum=50))
+    shard.apply(Inputs.of([Label("early", 1.0, 0), Prediction("old", 0.0, time=0)], []))
+    commits = [
+        [Label("early", 9.0, 1), Prediction("early", 0.0, time=1), Label("old", 1.0, 1)],
+        [Label("old", 9.0, 2), Prediction("own", 0.0, time=2, actual=1.0), Label("own", 9.0, 2)],
+        [Prediction("new", 0.0, time=3), *(Label("new", y, 3) for y in (99.0, 1.0, 9.0, 99.0))],
+    ]
+    snapshot = [*snapshots.parts("Checkpoint", Progress("group", {}), {}), *shard.snapshot_parts()]
+    service.create(roles=["intervals"])
+    service.send("state", [b"".join(snapshot)], key=lambda _: b"checkpoint")
+    for number, records in enumerate(commits, 1):
+        facts = {"progress": Progress("group", {}, number), "inputs": Inputs.of(records, [])}
+        service.send("state", [snapshots.pack("Entry", facts, {})], key=lambda _: b"entry")
+    _, shard = Changelog(cluster, partition).restore(Partition(service.topic("intervals"), 0))
+    counts = shard.monitor.counts()
+    assert (counts.corrected_labels, shard.monitor.tallies()[0].labels) == (0, 4)
+    assert +Counter(counts.rejected) == {"repeated_label": 4, "outside_limits": 2}
+    assert shard.monitor.process([Prediction("next", 0.0)])[0].upper == 1

@@ -41,6 +41,22 @@ def file(tmp_path):
     return [tmp_path / "orders.jsonl", "--target", "y"]
 
 
+def test_labels_by_moment_are_joined_with_their_final_values(service, tmp_path):
+    rows = list(orders(range(200), 3))
+    forecasts = [
+        {"key": n % 2, "time": n // 2 - horizon, "target_time": n // 2, "features": features}
+        for n, features, _ in rows
+        for horizon in (1, 2)
+    ]
+    actuals = [{"key": str(n % 2), "target_time": n // 2, "actual": y} for n, _, y in rows]
+    service.create()
+    service.send("predictions", forecasts)
+    service.send("labels", [each | {"actual": 0} for each in actuals] + actuals)
+    run = select(tmp_path, "--last", "1h", *destination(service))
+    assert result(run, tmp_path, "model.json")["coefficients"]["x"] == pytest.approx(3, abs=0.3)
+    assert "Fitted on 320 rows. On the latest 80" in run.stdout
+
+
 def test_drift_alerts_and_the_published_model_narrows_the_intervals_again(service, tmp_path):
     def send(start, stop, slope, **options):
         records = (

@@ -11,6 +11,7 @@ import pytest
 from streamconf_connectors.cli import main
 from streamconf_connectors.spark import alerts, intervals, model_sets, rejections
 
+_TIMES = ("time", "since", "target_time")
 MODELS = ["model v1.2", "it's `new`"]
 COLUMNS = {
     "id": "order id",
@@ -33,7 +34,7 @@ def sales_log(rows=3000):
         {
             "order id": number + 1,
             "made.at": made,
-            "known at": made + pd.to_timedelta(random.integers(-2, 30, rows), "min"),
+            "known at": made + pd.to_timedelta(random.integers(0, 30, rows), "min"),
             "région": random.choice(np.array(["a|b", "c\\", "é", None]), rows),
             "size": random.integers(1, 3, rows),
             MODELS[0]: truth + 12 * is_late,
@@ -98,7 +99,7 @@ def _comparable(answers, alerts, sets, rejected):
 def _plain(record):
     """Without the fields that JSON leaves out, and those that only Spark has."""
     return {
-        name: datetime.fromisoformat(str(value)).timestamp() if name in ("time", "since") else value
+        name: datetime.fromisoformat(str(value)).timestamp() if name in _TIMES else value
         for name, value in record.items()
         if pd.isna(value) is not True and value is not False and name not in ("shard", "sequence")
     }

@@ -118,7 +118,7 @@ def test_a_long_micro_batch_and_a_state_too_large(monkeypatch):
     numbers = np.arange(count)
     events = pd.DataFrame({"id": numbers.astype(str), "time": -numbers, "prediction_0": numbers})
     events = events.assign(key="[]", is_label=False, actual=np.nan, rank_text="")
-    events = events.assign(rank=0, fingerprint=0, shard=0)
+    events = events.assign(rank=0, fingerprint=0, shard=0, moment=-numbers, phase=2, target_time=0)
     runner = shard.ShardRunner(LogColumns(prediction=["p"], actual="y"), MonitorSettings(), 1)
     state = Mock(exists=False)
     results = pd.concat(runner.run_micro_batch((0,), [events[:5], events[5:]], state))
@@ -136,7 +136,7 @@ def test_labels_in_a_table_of_their_own(spark):
     """With dates against milliseconds, and integer ids against text."""
     predictions = spark.sql("""FROM VALUES (1, DATE '1970-01-02', 10), (2, DATE '1970-01-03', 20),
         (3, DATE '1970-01-04', 30) AS predictions (id, t, p)""")
-    labels = spark.sql(f"""FROM VALUES ('1', 172800000, 12), ('1', 172800001, 99),
+    labels = spark.sql(f"""FROM VALUES ('1', 172800000, 12), ('1', 172800001, 12),
         ('2', {2**62}, 0), ('3', 0, NULL), (NULL, 0, 0) AS labels (id, t, y)""")
     columns = {"id": "id", "time": "t", "prediction": "p", "actual": "y"}
     results = monitor(predictions, labels, **columns, method="split", confidence_level=0.5)
@@ -144,6 +144,61 @@ def test_labels_in_a_table_of_their_own(spark):
     assert [each["upper"] for each in found["intervals"]] == [np.inf, np.inf, 32]
     reasons = [("", "bad_id"), ("1", "repeated_label"), ("2", "bad_time"), ("3", "bad_number")]
     assert found["rejections"] == [(*each, "label") for each in reasons]
+
+
+PANEL = {"key": "store", "time": "cutoff", "target_time": "day", "prediction": "p", "actual": "y"}
+
+
+def panel():
+    days = pd.date_range("2024-01-01", periods=40, tz="UTC")
+    actuals = pd.DataFrame([(s, day) for day in days for s in "ab"], columns=["store", "day"])
+    actuals["y"] = np.random.default_rng(0).normal(size=len(actuals))
+    horizons = (actuals.assign(cutoff=actuals["day"] - pd.Timedelta(days=h)) for h in (0, 1, 2))
+    return pd.concat(horizons).drop(columns="y").assign(p=0.0), actuals
+
+
+def test_actuals_in_the_forecasts_in_a_table_or_in_a_stream_give_the_same(spark, tmp_path):
+    forecasts, actuals = panel()
+    frames = [spark.createDataFrame(each) for each in (forecasts, actuals)]
+    expected = collected(monitor(*frames, **PANEL, method="split").persist())
+    assert {each["horizon"] for each in expected["intervals"]} == {"P0D", "P1D", "P2D"}
+    assert np.isfinite(expected["intervals"][-1]["upper"])
+    joined = spark.createDataFrame(forecasts.merge(actuals))
+    assert collected(monitor(joined, **PANEL, method="split").persist()) == expected
+
+    for name, frame in zip("fa", frames, strict=True):
+        frame.write.parquet(str(tmp_path / name))
+    streams = (
+        spark.readStream.schema(frame.schema).parquet(str(tmp_path / name))
+        for name, frame in zip("fa", frames, strict=True)
+    )
+    writer = monitor(*streams, **PANEL, method="split").writeStream.trigger(availableNow=True)
+    writer = writer.option("checkpointLocation", str(tmp_path / "checkpoint"))
+    writer.start(str(tmp_path / "out"), format="parquet").awaitTermination()
+    assert collected(spark.read.parquet(str(tmp_path / "out"))) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (
+            lambda f, a: (pd.concat([f, f[3:4]]), a),
+            "repeated: 2 rows have store 'b', cutoff '2024-01-02.*', day '2024-01-02",
+        ),
+        (
+            lambda f, a: (f, pd.concat([a, a[2:3].assign(y=7.0)])),
+            "disagree: store 'a', day '2024-01-02.* and 7.0.*label_time",
+        ),
+        (lambda f, a: (f, a.assign(store=a["store"].str.upper())), "spelled.*store 'a'.*store 'A'"),
+        (
+            lambda f, a: (f, a.assign(day=a["day"] + pd.Timedelta(hours=5))),
+            "time zone .* by 5:00:00.*day '2024-01-01 05:00",
+        ),
+    ],
+)
+def test_tables_that_do_not_fit_stop_with_an_example(spark, change, message):
+    with pytest.raises(InputError, match=message):
+        monitor(*map(spark.createDataFrame, change(*panel())), **PANEL)
 
 
 @pytest.fixture(scope="module")
@@ -169,7 +224,9 @@ PLAIN = {"id": "id", "time": "t", "prediction": "p", "actual": "y"}
         ({"quantiles": "p"}, SettingsError, "two columns"),
         ({"served": "p"}, SettingsError, "served takes two columns"),
         ({"delay": "1h", "label_time": "t"}, SettingsError, "not both"),
-        ({"delay": "91d"}, SettingsError, "longer than max_wait"),
+        ({"delay": "91d", "max_wait": "90d"}, SettingsError, "longer than max_wait"),
+        ({"delay": None}, SettingsError, "does not say when the actuals became known"),
+        ({"id": None}, SettingsError, "give id or target_time"),
         ({"shards": 2}, SettingsError, "needs a key"),
         ({"shards": 0}, SettingsError, "shards must be from 1"),
         ({"partitions": 2}, SettingsError, "use shards"),
@@ -178,13 +235,16 @@ PLAIN = {"id": "id", "time": "t", "prediction": "p", "actual": "y"}
 )
 def test_wrong_arguments_are_refused_before_any_job(table, changes, error, message):
     with pytest.raises(error, match=message):
-        monitor(table, **PLAIN | changes)
+        monitor(table, **PLAIN | {"delay": "0"} | changes)
 
 
 def test_frames_that_do_not_fit_are_refused(spark, table, tmp_path):
     stream = spark.readStream.schema("id int, t long, p double, y double").parquet(str(tmp_path))
     with pytest.raises(SettingsError, match="a stream of their own"):
         monitor(stream, **PLAIN, delay="1h")
+    with pytest.raises(SettingsError, match="a stream of their own"):
+        monitor(stream, **PLAIN, target_time="t")
+    assert monitor(stream, **PLAIN, delay="0").isStreaming
     with pytest.raises(InputError, match="both be streams"):
         monitor(stream, table, **PLAIN)
     with pytest.raises(SettingsError, match="give label_time, not delay"):

@@ -14,6 +14,7 @@ from streamconf_connectors.service.config import (
     ServiceSettings,
     load_config,
 )
+from streamconf_connectors.service.times import TIME_UNITS
 
 _SERVICE_FLAGS: Flags = {
     "name": (str, "The service's name, in default topic names and in metrics. Needed."),
@@ -48,6 +49,7 @@ _FIELD_FLAGS: Flags = {
     "id_field": (str, "The field that joins a label to its prediction."),
     "key_field": (list[str], "Calibrate each value of this field apart. Repeatable."),
     "time_field": (str, "When it was predicted."),
+    "target_time_field": (str, "The moment that it is about. With it, no id is needed."),
     "prediction_field": (str, "The model's prediction."),
     "predictions_field": (str, "The predictions of several models, by name."),
     "features_field": (str, "The features for hosted models."),
@@ -57,6 +59,13 @@ _FIELD_FLAGS: Flags = {
     "served_field": (str, "The bounds that the caller really gave out, to be scored."),
     "label_id_field": (str, "A label's id.  [default: --id-field]"),
     "label_time_field": (str, "When a label became known.  [default: --time-field]"),
+    "label_key_field": (list[str], "The key of a label with no id.  [default: --key-field]"),
+    "label_target_time_field": (
+        str,
+        "The moment that it is about.  [default: --target-time-field]",
+    ),
+    "time_unit": (str, f"Of times that are numbers: {', '.join(TIME_UNITS)}. auto goes by size."),
+    "label_time_unit": (str, "The same for labels.  [default: --time-unit]"),
 }
 _DESTINATION = ("name", "group", "create_inputs")
 

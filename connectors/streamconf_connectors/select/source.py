@@ -10,8 +10,9 @@ from pathlib import Path
 import msgspec
 
 from streamconf.errors import InputError, SettingsError
-from streamconf.monitor import Prediction, key_text
+from streamconf.monitor import Input, Prediction, key_text
 from streamconf.settings import require_known
+from streamconf.times import epoch_millis
 from streamconf_connectors.files.database import Database, file_literal, json_pointer, one_row
 from streamconf_connectors.files.reader import MAX_COLUMNS, read_table
 from streamconf_connectors.files.table import MOST_STRAYS, Column, Table
@@ -22,7 +23,7 @@ from streamconf_connectors.service.decode import Unreadable, decode
 from streamconf_connectors.service.fields import parsers
 
 _FIELDS = """{id: 'VARCHAR', time: 'BIGINT', actual: 'DOUBLE', place: 'BIGINT[]', key: 'VARCHAR',
-    features: 'JSON'}"""
+    features: 'JSON', moment: 'VARCHAR'}"""
 _OWN_TYPES = {"actual": "DOUBLE", "id": "VARCHAR", "key": "VARCHAR", "time": "BIGINT"}
 _NESTED = "('OBJECT', 'ARRAY')"
 ROLES = ("predictions", "labels")
@@ -64,17 +65,18 @@ def read_file(database: Database, job: SelectJob, scratch: Path) -> Source:
 def read_topics(
     database: Database, job: SelectJob, scratch: Path, progress: Callable[[float], None]
 ) -> Source:
-    """Features joined to their labels by id. The database spills what memory cannot hold."""
+    """Features joined to their final labels. The database spills what memory cannot hold."""
     assert job.config
     since = round(time.time() * 1000) - job.last_millis
     skipped = copy_records(job.config, since, scratch, progress)
-    predictions, labels = (_first_of_each_id(database, role, scratch / role) for role in ROLES)
+    predictions, labels = (_one_of_each(database, role, scratch / role) for role in ROLES)
     database.execute("""
         CREATE TABLE joined AS
-        SELECT id, key, predictions.time, coalesce(predictions.actual, labels.actual) AS actual,
-            features
-        FROM predictions LEFT JOIN (SELECT id, actual FROM labels) AS labels USING (id)
-        WHERE coalesce(predictions.actual, labels.actual) IS NOT NULL;
+        SELECT predictions.id, predictions.key, predictions.time, predictions.features,
+            coalesce(by_id.actual, by_moment.actual, predictions.actual) AS actual
+        FROM predictions LEFT JOIN labels AS by_id ON by_id.id = predictions.id
+            LEFT JOIN labels AS by_moment ON by_moment.moment = predictions.moment
+        WHERE coalesce(by_id.actual, by_moment.actual, predictions.actual) IS NOT NULL;
         DROP TABLE predictions; DROP TABLE labels
     """)
     (joined,) = one_row(database, "SELECT count(*) FROM joined")
@@ -97,11 +99,13 @@ def _own(field: str) -> str:
     return f"the record's {field}"
 
 
-def _first_of_each_id(database: Database, role: str, file: Path) -> int:
+def _one_of_each(database: Database, role: str, file: Path) -> int:
+    """The first prediction of an id, and the last label of an id or a moment."""
+    place, subject = ("max(place)", "id, moment") if role == "labels" else ("min(place)", "id")
     lines = f"read_json({file_literal(file)}, format = 'newline_delimited', columns = {_FIELDS})"
     database.execute(f"""
         CREATE TABLE {role} AS FROM {lines} SEMI JOIN (
-            SELECT min(place) AS place FROM {lines} GROUP BY id) USING (place)
+            SELECT {place} AS place FROM {lines} GROUP BY {subject}) USING (place)
     """)
     file.unlink()
     return int(one_row(database, f"SELECT count(*) FROM {role}")[0])
@@ -169,13 +173,22 @@ def copy_records(
                 elif isinstance(record, Prediction) and record.features is None:
                     skipped[f"predictions without `{config.fields.features_field}`"] += 1
                 else:
-                    line = {"id": str(record.id), "time": record.time, "actual": record.actual}
-                    if isinstance(record, Prediction):
-                        line |= {"key": key_text(record.key), "features": record.features}
-                    lines.append(line | {"place": [partition.partition, offset]})
+                    lines.append(_as_line(record) | {"place": [partition.partition, offset]})
             with (folder / role).open("ab") as file:
                 file.write(encoder.encode_lines(lines))
     return skipped
+
+
+def _as_line(record: Input) -> dict[str, object]:
+    made, key, moment = epoch_millis(record.time), key_text(record.key), None
+    id_ = None if record.id in (None, "") else str(record.id)
+    if record.target_time is not None:
+        moment = repr((key, epoch_millis(record.target_time)))
+    line = {"id": id_, "time": made, "actual": record.actual}
+    if not isinstance(record, Prediction):
+        return line | {"moment": None if id_ else moment}
+    id_ = id_ or f"{moment} at {made}"
+    return line | {"id": id_, "moment": moment, "key": key, "features": record.features}
 
 
 def _spans(cluster: Cluster, topics: list[str], since: int) -> dict[Partition, range]:

@@ -41,6 +41,7 @@ class Progress(msgspec.Struct):
     offsets: dict[str, int]  # by topic
     commits: int = 0
     unreadable: dict[str, int] = {}  # by reason
+    wrong_times: dict[str, int] = {}  # that the merge has found, by topic
 
 
 class _EntryFacts(msgspec.Struct):

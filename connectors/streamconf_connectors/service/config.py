@@ -24,10 +24,11 @@ from streamconf.settings import (
     require_range,
 )
 from streamconf_connectors.kafka.settings import SECRETS, KafkaSettings
+from streamconf_connectors.service.times import TIME_UNITS
 
 PREFIX = "STREAMCONF_"
 _SET_BY_WORKER = ("partition", "partitions")
-_LISTS = ("confidence_level", "key_field")
+_LISTS = ("confidence_level", "key_field", "label_key_field")
 LOG_FORMATS = ("text", "json")
 TOPIC_ROLES = (
     *("predictions", "labels"),
@@ -43,6 +44,7 @@ class FieldSettings(msgspec.Struct, frozen=True, kw_only=True):
     id_field: str = "id"
     key_field: tuple[str, ...] = ("key",)
     time_field: str = "time"
+    target_time_field: str = "target_time"
     prediction_field: str = "prediction"
     predictions_field: str = "predictions"
     features_field: str = "features"
@@ -52,6 +54,16 @@ class FieldSettings(msgspec.Struct, frozen=True, kw_only=True):
     served_field: str = "served"
     label_id_field: str | None = None
     label_time_field: str | None = None
+    label_key_field: tuple[str, ...] = ()
+    label_target_time_field: str | None = None
+    time_unit: str = "auto"
+    label_time_unit: str | None = None
+
+    def __post_init__(self) -> None:
+        require_choice("time_unit", self.time_unit, TIME_UNITS)
+        require_choice("label_time_unit", self.label_time_unit or "auto", TIME_UNITS)
+        if self.label_key_field and len(self.label_key_field) != len(self.key_field):
+            raise SettingsError("label_key_field needs as many fields as key_field, in its order")
 
 
 class ServiceSettings(msgspec.Struct, frozen=True, kw_only=True):

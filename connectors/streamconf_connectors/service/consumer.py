@@ -2,15 +2,17 @@
 
 import logging
 import time
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from streamconf.errors import StreamconfError
-from streamconf.times import NO_TIME
+from streamconf.monitor import Input, Label, key_text
+from streamconf.times import NO_TIME, epoch_millis
 from streamconf_connectors.kafka.client import Cluster, Edge, Messages, Partition, Reader
+from streamconf_connectors.service.arrivals import Arrivals, Times
 from streamconf_connectors.service.config import ServiceSettings
 from streamconf_connectors.service.decode import Unreadable, decode
 from streamconf_connectors.service.fields import Parser
@@ -20,10 +22,7 @@ log = logging.getLogger(__name__)
 _ENDS_SECONDS = 0.5
 FULL_RECORDS, FULL_BYTES = 20_000, 16 * 2**20
 MERGED_BUFFERS = 2
-_NEIGHBOURS = 4  # on each side, which outvote a record whose time is absurd
 _NO_LIMIT = np.iinfo(np.int64).max
-
-Times = NDArray[np.int64]
 
 
 class Portion(NamedTuple):
@@ -32,6 +31,8 @@ class Portion(NamedTuple):
     source: Partition
     messages: Messages
     records: list[Any]
+    wrong_times: int
+    """How many the merge has found since the last portion."""
 
 
 class Delivery(NamedTuple):
@@ -45,24 +46,24 @@ class Delivery(NamedTuple):
 class PartitionBuffer:
     """The messages of one input partition that have been fetched, and not yet taken."""
 
-    def __init__(self, source: Partition, parse: Parser, position: int) -> None:
-        self.source, self._parse = source, parse
+    def __init__(self, source: Partition, parser: Parser, position: int) -> None:
+        self.source, self._parser = source, parser
         self.position = position
         """The next offset to fetch."""
         self.end: int | None = None
         self._columns: list[list[Any]] = [[] for _ in Messages._fields]
         self._records: list[Any] = []
-        self._times: Times = np.zeros(0, np.int64)
-        self._times_taken: Times = np.zeros(0, np.int64)
+        self._arrivals = Arrivals(parser.kind is Label) if parser.has_events else None
         self._bytes = 0
 
     def add(self, messages: Messages) -> None:
-        records = decode(self._parse, messages)
+        records = decode(self._parser, messages)
         self._records += records
         for column, more in zip(self._columns, messages, strict=True):
             column += more
-        times = [NO_TIME if type(each) is Unreadable else each.time for each in records]
-        self._times = np.concatenate([self._times, times])
+        if self._arrivals:
+            times, targets = [each.time for each in records], [each.target_time for each in records]
+            self._arrivals.add(_as_millis(times), _as_millis(targets))
         self._bytes += _size(messages)
 
     @property
@@ -82,27 +83,37 @@ class PartitionBuffer:
         """The first offset that has not been taken."""
         return int(Messages(*self._columns).offsets[0]) if self._records else self.position
 
-    def schedule(self, most: int | None) -> tuple[Times, int]:
-        """When each message that may be taken is due, and the time up to which none is missing."""
-        due = _steady_times(self._times_taken, self._times)
-        if most and len(due) > most + _NEIGHBOURS:
+    def schedule(self, other: "PartitionBuffer", most: int | None) -> tuple[Times, int]:
+        """When each message that may be taken is due, and the point up to which none is missing."""
+        assert self._arrivals
+        self._arrivals.settle(self.is_fetched, self.is_full)
+        self._arrivals.check_ends(self.is_fetched, partial(self._is_contradicted, other))
+        due = self._arrivals.due(self.is_fetched, self.is_full)
+        if most and len(due) > most:
             return due[:most], int(due[most - 1])
         if self.is_fetched:
             return due, _NO_LIMIT
-        # The last few lack the neighbours that would show them to be absurd.
-        due = due[: max(len(due) - _NEIGHBOURS, int(self.is_full))]
         return due, int(due[-1]) if len(due) else NO_TIME - 1
 
     def take(self, count: int) -> Portion:
         messages = Messages(*(column[:count] for column in self._columns))
-        portion = Portion(self.source, messages, self._records[:count])
+        wrong_times = self._arrivals.take(count) if self._arrivals else 0
+        portion = Portion(self.source, messages, self._records[:count], wrong_times)
         for column in (*self._columns, self._records):
             del column[:count]
-        taken, self._times = np.split(self._times, [count])
-        known = np.concatenate([self._times_taken, taken[taken != NO_TIME]])
-        self._times_taken = known[-_NEIGHBOURS:]
         self._bytes -= _size(messages)
         return portion
+
+    def _is_contradicted(self, other: "PartitionBuffer", run: slice) -> bool:
+        """Whether most pairs with a half in `run` have a label dated before its prediction."""
+        halves = self._records[run], other._records
+        labels, predictions = map(
+            _times_by_join, halves[:: 1 if self._parser.kind is Label else -1]
+        )
+        is_early = [
+            time < predictions[join] for join, time in labels.items() if join in predictions
+        ]
+        return 2 * sum(is_early) > len(is_early)
 
 
 class Consumer:
@@ -174,10 +185,11 @@ class Consumer:
 def merge(buffers: list[PartitionBuffer], most: int | None = None) -> Delivery:
     """Take the predictions and labels that are known to come before anything unfetched.
 
-    Predictions go first at equal times. Any further buffers are taken whole, and before
+    They go by `arrival_position`. Any further buffers are taken whole, and before
     those, so that a calibration published ahead of the start serves the first prediction.
     """
-    schedules = [buffer.schedule(most) for buffer in buffers[:MERGED_BUFFERS]]
+    predictions, labels = buffers[:MERGED_BUFFERS]
+    schedules = [predictions.schedule(labels, most), labels.schedule(predictions, most)]
     horizon, slowest = min((limit, index) for index, (_, limit) in enumerate(schedules))
     if not all(buffer.is_fetched for buffer in buffers[MERGED_BUFFERS:]):
         horizon = NO_TIME - 1
@@ -195,18 +207,25 @@ def merge(buffers: list[PartitionBuffer], most: int | None = None) -> Delivery:
     )
 
 
-def _steady_times(before: Times, times: Times) -> Times:
-    """Times that never fall. They are the given ones wherever those are in order."""
-    is_known = times != NO_TIME
-    known = np.concatenate([before, times[is_known]])
-    if np.any(known[1:] < known[:-1]):
-        windows = sliding_window_view(np.pad(known, _NEIGHBOURS, "edge"), 2 * _NEIGHBOURS + 1)
-        known = np.partition(windows, _NEIGHBOURS, axis=1)[:, _NEIGHBOURS]
-        if not len(before):  # padding has made the first time its own majority
-            known[:_NEIGHBOURS] = np.minimum(known[:_NEIGHBOURS], known[: 2 * _NEIGHBOURS][-1])
-    steady = times.copy()
-    steady[is_known] = known[len(before) :]
-    return np.maximum.accumulate(steady)
+def _as_millis(times: list[Any]) -> Times:
+    if times.count(None) == len(times):
+        return np.full(len(times), NO_TIME)
+    try:
+        return np.array(times, np.int64)
+    except TypeError:
+        return np.array([NO_TIME if each is None else epoch_millis(each) for each in times])
+
+
+def _times_by_join(records: list[Input | Unreadable]) -> dict[object, int]:
+    """The first time for each id, and for each key and target time."""
+    times: dict[object, int] = {}
+    for each in reversed(records):
+        if not isinstance(each, Unreadable):
+            if each.id is not None:
+                times[str(each.id)] = epoch_millis(each.time)
+            if each.target_time is not None:
+                times[key_text(each.key), each.target_time] = epoch_millis(each.time)
+    return times
 
 
 def _size(messages: Messages) -> int:

@@ -4,19 +4,39 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from operator import methodcaller
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
 
 from streamconf.monitor import Input, Label, Prediction
+from streamconf.times import Time
 from streamconf_connectors.service.config import FieldSettings
 from streamconf_connectors.service.shard import Control
+from streamconf_connectors.service.times import time_reader
 
 _FORECAST_FIELDS = ("prediction", "predictions", "features")
 
-Parser: TypeAlias = Callable[[bytes], Any]
 Paths: TypeAlias = Mapping[str, tuple[str, ...]]
 """Where each field of a record comes from. A key can have several sources."""
+
+
+class Parser(NamedTuple):
+    """How one topic's messages are read."""
+
+    kind: type
+    parse: Callable[[bytes], Any]
+    paths: Paths
+    read_time: Callable[[Time], int]
+    takes_millis: bool
+
+    @property
+    def has_events(self) -> bool:
+        return self.kind is not Control
+
+    def missing(self, *names: str) -> msgspec.ValidationError:
+        """For a record that has none of these fields."""
+        own = " or ".join(f"`{', '.join(self.paths[name])}`" for name in names)
+        return msgspec.ValidationError(f"Object missing required field {own}")
 
 
 def parsers(fields: FieldSettings) -> dict[str, Parser]:
@@ -27,23 +47,42 @@ def parsers(fields: FieldSettings) -> dict[str, Parser]:
         "id": (fields.label_id_field or fields.id_field,),
         "time": (fields.label_time_field or fields.time_field,),
         "actual": (fields.actual_field,),
+        "key": fields.label_key_field or fields.key_field,
+        "target_time": (fields.label_target_time_field or fields.target_time_field,),
     }
     return {
-        "predictions": _parser(Prediction, paths | {"key": fields.key_field}),
-        "labels": _parser(Label, label_paths),
-        "control": msgspec.json.Decoder(Control).decode,
+        "predictions": _parser(Prediction, paths | {"key": fields.key_field}, fields.time_unit),
+        "labels": _parser(Label, label_paths, fields.label_time_unit or fields.time_unit),
+        "control": _parser(Control, {}, "ms"),
     }
 
 
-def _parser(kind: type[Input], paths: Paths) -> Parser:
+def _parser(kind: type[Any], paths: Paths, unit: str) -> Parser:
+    parse = _picking_parser(kind, paths)
     if all(sources == (name,) for name, sources in paths.items()):
-        return msgspec.json.Decoder(kind).decode
+        direct = msgspec.json.Decoder(kind).decode
+        parse = partial(_parse_label, direct, parse) if kind is Label else direct
+    return Parser(kind, parse, paths, time_reader(unit), unit in ("auto", "ms"))
+
+
+def _parse_label(
+    direct: Callable[[bytes], Any], picking: Callable[[bytes], Any], value: bytes
+) -> Any:
+    try:
+        return direct(value)
+    except msgspec.ValidationError:  # perhaps only over a key, which a label with an id can spare
+        return picking(value)
+
+
+def _picking_parser(kind: type[Input], paths: Paths) -> Callable[[bytes], Input]:
     parse_object = msgspec.json.Decoder(dict).decode
     pickers = [(name, _picker(sources)) for name, sources in paths.items() if sources]
 
     def parse(value: bytes) -> Input:
         found = parse_object(value)
         values = {name: each for name, pick in pickers if (each := pick(found)) is not None}
+        if kind is Label and "id" in values:
+            values.pop("key", None)
         try:
             if kind is Prediction and values.keys().isdisjoint(_FORECAST_FIELDS):
                 raise msgspec.ValidationError("Object missing required field `prediction`")

@@ -3,9 +3,10 @@
 import socket
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
+from weakref import WeakKeyDictionary
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, make_wsgi_app
@@ -15,6 +16,7 @@ from prometheus_client.registry import Collector
 from streamconf.errors import SettingsError
 from streamconf.monitor import Counts, Status, Tally
 from streamconf_connectors.service.config import ServiceSettings
+from streamconf_connectors.service.consumer import MERGED_BUFFERS
 from streamconf_connectors.service.decode import UNREADABLE_REASONS
 from streamconf_connectors.service.shard import BAD_CONTROL, Shard
 from streamconf_connectors.service.task import Task
@@ -27,6 +29,11 @@ _REASONS = (
     BAD_CONTROL,
     *(each.reason for each in Status if each != Status.ACCEPTED),
 )
+_SERIES_REMEMBERED = 300_000
+_COUNTERS = (
+    *("expired_predictions", "expired_labels", "evicted_keys", "refused_keys"),
+    *("corrected_labels", "unsampled_predictions", "unsampled_labels", "wrong_times"),
+)
 _TALLY_HELP = {
     "predictions_total": "Predictions answered.",
     "pooled_intervals_total": "Intervals borrowed from the pool of all keys.",
@@ -36,6 +43,8 @@ _TALLY_HELP = {
     "interval_width_total": "Sum of the widths of bounded intervals, in the target's unit.",
     "interval_score_total": "Sum of the interval scores of bounded intervals with a label.",
     "scored_intervals_total": "Bounded intervals with a label.",
+    "retracted_misses_total": "What corrections have taken back of misses_total.",
+    "retracted_interval_score_total": "What corrections have taken back of interval_score_total.",
 }
 HELP = {
     **_TALLY_HELP,
@@ -56,6 +65,11 @@ HELP = {
     "rejected_total": "Records rejected.",
     "expired_predictions_total": "Predictions that gave up waiting for a label.",
     "expired_labels_total": "Labels that gave up waiting for a prediction.",
+    "corrected_labels_total": "Labels that replaced an earlier value.",
+    "unsampled_predictions_total": "Predictions left out of the sample that waits at max_waiting.",
+    "unsampled_labels_total": "Labels that came for those, and were not scored.",
+    "wrong_times_total": "Predictions whose time the engine's clock found out of line.",
+    "misdated_records_total": "Records that were merged by their place, as their time was wrong.",
     "evicted_keys_total": "Keys whose calibration was dropped at max_keys.",
     "refused_keys_total": "Predictions whose key found no room at max_keys.",
     "waiting_predictions": "Predictions waiting for a label.",
@@ -109,9 +123,34 @@ class _QuietHandler(WSGIRequestHandler):
         """Scrapes and probes are too many to log."""
 
 
+class _Retractions:
+    """Corrections can lower a sum, and Prometheus would take a counter that falls for a reset.
+
+    So each fall between two scrapes goes to a counter of its own, which queries subtract.
+    """
+
+    def __init__(self) -> None:
+        self._last: dict[Hashable, tuple[int, float, float]] = {}  # labels, gross and retracted
+
+    def samples(
+        self, prefix: str, name: str, labels: dict[str, str], net: float, scored: int
+    ) -> Iterator[Sample]:
+        series = name, *labels.items()
+        last_scored, gross, retracted = self._last.pop(series, (0, 0.0, 0.0))
+        if scored < last_scored:  # the key was evicted, which is a true reset
+            gross = retracted = 0.0
+        gross, retracted = max(gross, net + retracted), max(retracted, gross - net)
+        self._last[series] = scored, gross, retracted
+        if len(self._last) > _SERIES_REMEMBERED:
+            del self._last[next(iter(self._last))]
+        yield prefix + name, labels, gross
+        yield f"{prefix}retracted_{name}", labels, retracted
+
+
 class _WorkerCollector(Collector):
     def __init__(self, worker: Worker, settings: ServiceSettings) -> None:
         self._worker, self._settings = worker, settings
+        self._retractions = WeakKeyDictionary[Task, _Retractions]()
 
     def collect(self) -> Iterable[Metric]:
         families: dict[str, Metric] = {}
@@ -132,7 +171,9 @@ class _WorkerCollector(Collector):
         for index, (task, buffers) in enumerate(serving):
             own, offsets = {"partition": str(task.partition)}, task.offsets
             most_keys = (self._settings.metrics_keys + index) // len(serving)
-            for name, labels, value in task.read_committed(partial(_task_samples, most_keys)):
+            retractions = self._retractions.setdefault(task, _Retractions())
+            read = partial(_task_samples, most_keys, retractions)
+            for name, labels, value in task.read_committed(read):
                 yield name, own | labels, value
             for each in buffers:
                 if each.end is not None:
@@ -140,15 +181,17 @@ class _WorkerCollector(Collector):
                     yield "consumer_lag", own | {"topic": each.source.topic}, lag
 
 
-def _task_samples(most_keys: int, task: Task) -> Iterator[Sample]:
+def _task_samples(most_keys: int, retractions: _Retractions, task: Task) -> Iterator[Sample]:
     monitor = task.shard.monitor
     counts = monitor.counts()
-    for name in ("expired_predictions", "expired_labels", "evicted_keys", "refused_keys"):
+    for name in _COUNTERS:
         yield f"{name}_total", {}, getattr(counts, name)
     yield "waiting_predictions", {}, counts.waiting_predictions
     yield "waiting_labels", {}, counts.early_labels
     yield "keys", {}, counts.keys
     yield "state_written_bytes_total", {}, task.changelog.bytes_written
+    for topic, _ in task.sources[:MERGED_BUFFERS]:
+        yield "misdated_records_total", {"topic": topic}, task.progress.wrong_times.get(topic, 0)
     rejected = Counter(counts.rejected) + Counter(task.progress.unreadable)
     for reason in _REASONS:
         yield "rejected_total", {"reason": reason}, rejected[reason]
@@ -164,10 +207,10 @@ def _task_samples(most_keys: int, task: Task) -> Iterator[Sample]:
     yield from _model_samples(counts, task.shard)
     for tally in monitor.tallies():
         yield "confidence_level", {"level": str(tally.confidence_level)}, tally.confidence_level
-        yield from _tally_samples("", {}, tally)
+        yield from _tally_samples("", {}, tally, retractions)
     for key, tallies in monitor.key_tallies(most_keys).items():
         for tally in tallies if key else ():  # Prometheus takes an empty label for none
-            yield from _tally_samples("key_", {"key": str(key)}, tally)
+            yield from _tally_samples("key_", {"key": str(key)}, tally, retractions)
 
 
 def _model_samples(counts: Counts, shard: Shard) -> Iterator[Sample]:
@@ -188,14 +231,19 @@ def _model_samples(counts: Counts, shard: Shard) -> Iterator[Sample]:
         yield from ((name, {"model": model}, value) for model, value in by_model.items())
 
 
-def _tally_samples(prefix: str, labels: dict[str, str], tally: Tally) -> Iterator[Sample]:
+def _tally_samples(
+    prefix: str, labels: dict[str, str], tally: Tally, retractions: _Retractions
+) -> Iterator[Sample]:
     labels = labels | {"level": str(tally.confidence_level)}
     yield f"{prefix}predictions_total", labels, tally.predictions
     yield f"{prefix}pooled_intervals_total", labels, tally.pooled
     yield f"{prefix}unbounded_intervals_total", labels, tally.unbounded
     yield f"{prefix}labels_total", labels, tally.labels
-    yield f"{prefix}misses_total", labels | {"side": "below"}, tally.missed_below
-    yield f"{prefix}misses_total", labels | {"side": "above"}, tally.missed_above
+    for side, misses in (("below", tally.missed_below), ("above", tally.missed_above)):
+        by_side = labels | {"side": side}
+        yield from retractions.samples(prefix, "misses_total", by_side, misses, tally.labels)
     yield f"{prefix}interval_width_total", labels, tally.width_sum
-    yield f"{prefix}interval_score_total", labels, tally.score_sum
+    yield from retractions.samples(
+        prefix, "interval_score_total", labels, tally.score_sum, tally.labels
+    )
     yield f"{prefix}scored_intervals_total", labels, tally.bounded_labels

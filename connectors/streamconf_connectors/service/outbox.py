@@ -51,7 +51,7 @@ def readable_inputs(delivery: Delivery) -> tuple[Inputs, Counter[str]]:
 
 def rejected_records(delivery: Delivery, rejections: list[Rejection]) -> Iterator[Rejected]:
     causes = {id(each.record): each for each in rejections}
-    for source, messages, records in delivery.portions:
+    for source, messages, records, _ in delivery.portions:
         for offset, _, key, value, record in zip(*messages, records, strict=True):
             if cause := record if type(record) is Unreadable else causes.get(id(record)):
                 original = (value or b"")[:MAX_RECORD_BYTES]
@@ -66,7 +66,7 @@ def address(
     """An interval keeps its prediction's message key, so that consumers can join on it."""
     outbox: Outbox = defaultdict(list)
     intervals = [each for each in outputs if type(each) is IntervalRecord]
-    source, (offsets, _, keys, _), _ = delivery.portions[0]
+    source, (offsets, _, keys, _), *_ = delivery.portions[0]
     if rejected:
         outbox["rejected", None] = [(key, _encode(record)) for key, record in rejected]
         unanswered = {record.offset for _, record in rejected if record.topic == source.topic}

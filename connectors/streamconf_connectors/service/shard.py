@@ -2,7 +2,7 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import count
 from typing import IO, Any, NamedTuple, Self
@@ -22,8 +22,10 @@ from streamconf.monitor import (
     Output,
     Prediction,
     Rejection,
+    Results,
     Served,
     ShardReport,
+    Status,
 )
 from streamconf.times import Time
 from streamconf_connectors.hosting import Host
@@ -70,6 +72,12 @@ class Inputs(msgspec.Struct):
     predictions: list[Prediction]
     labels: list[Label]
     control: list[Control] = []
+
+    @classmethod
+    def of(cls, records: Sequence[Input], control: list[Control]) -> Self:
+        predictions = [each for each in records if isinstance(each, Prediction)]
+        labels = [each for each in records if isinstance(each, Label)]
+        return cls(bytes(isinstance(each, Label) for each in records), predictions, labels, control)
 
     def in_order(self) -> list[Input]:
         kinds: list[Iterator[Any]] = [iter(self.predictions), iter(self.labels)]
@@ -145,19 +153,20 @@ class Shard:
             start += len(events)
         return outputs, Issued.of(served)
 
-    def replay(self, inputs: Inputs, issued: Issued, had_bad_control: bool) -> int:
-        """Take a commit again, as it was served. Returns how many intervals `issued` lacked."""
+    def replay(
+        self, inputs: Inputs, issued: Issued, had_bad_control: bool, repeats: Sequence[int] = ()
+    ) -> list[Results]:
+        """Take a commit again, as it was served. The labels at `repeats` correct nothing."""
         self._obey(inputs.control, must_load=had_bad_control)
-        start = lacking = 0
+        start, results = 0, []
         for events, learners in self.host.batches(inputs.in_order()):
-            rows, served = issued.between(
-                start, start + len(events), len(self.monitor.settings.levels)
-            )
-            events.set_served(rows, served)
-            answered = self.monitor.run(events, learners).answered
-            lacking += len(np.setdiff1d(answered, rows, assume_unique=True))
-            start += len(events)
-        return lacking
+            stop = start + len(events)
+            events.set_served(*issued.between(start, stop, len(self.monitor.settings.levels)))
+            rows = [row - start for row in repeats if start <= row < stop]
+            events.reject(rows, Status.REPEATED_LABEL)
+            results.append(self.monitor.run(events, learners))
+            start = stop
+        return results
 
     def host_files(self, files: Mapping[str, bytes]) -> bool:
         """Host the models that the settings name now. Returns whether any changed."""

@@ -26,6 +26,7 @@ from streamconf_connectors.service.topics import how_to_start_anew
 
 log = logging.getLogger(__name__)
 SOURCE_ROLES = ("predictions", "labels", "control")
+_WRONG_TIMES_SECONDS = 60.0  # between two mentions in the log
 
 Figure = TypeVar("Figure")
 
@@ -47,6 +48,7 @@ class Task:
         self._lock, self._is_committed = threading.Lock(), True
         self._figures: list[Any] = []
         self._mentioned: set[str] = set()
+        self._wrong_times_due: dict[str, float] = {}  # by topic
         started = time.monotonic()
         log.info("restoring a partition", extra={"partition": partition})
         # First, so that no earlier owner can commit after its state has been read.
@@ -67,11 +69,15 @@ class Task:
             rejections = [each for each in outputs if type(each) is Rejection]
             unreadable.update(each.reason for each in rejections if each.reason == BAD_CONTROL)
             rejected = [*rejected_records(delivery, rejections)] if rejections or unreadable else []
+            wrong_times = +Counter(
+                {each.source.topic: each.wrong_times for each in delivery.portions}
+            )
             self.progress = Progress(
                 self.progress.group,
                 offsets={source.topic: offset for source, offset in delivery.offsets.items()},
                 commits=self.progress.commits + 1,
                 unreadable=dict(Counter(self.progress.unreadable) + unreadable),
+                wrong_times=dict(Counter(self.progress.wrong_times) + wrong_times),
             )
             outbox = address(delivery, outputs, rejected, self.shard.monitor.settings.partitions)
             self._writer.begin()
@@ -80,6 +86,7 @@ class Task:
             replaced = self.changelog.write_entry(self._writer, self.progress, inputs, issued)
             self._commit(delivery.offsets, replaced)
             self._mention_rejections(rejected)
+            self._mention_wrong_times(wrong_times)
             is_due = self.changelog.is_snapshot_due(self._settings.snapshot_after_bytes)
             if is_due and not self.changelog.start_incremental_snapshot(self.progress, self.shard):
                 self._commit_snapshot()
@@ -111,6 +118,17 @@ class Task:
                 facts = {"reason": found.reason, "detail": found.detail, "topic": found.topic}
                 log.warning(
                     f"rejecting records: see {self._settings.topic('rejected')}", extra=facts
+                )
+
+    def _mention_wrong_times(self, topics: Iterable[str]) -> None:
+        for topic in topics:
+            if (now := time.monotonic()) >= self._wrong_times_due.get(topic, now):
+                self._wrong_times_due[topic] = now + _WRONG_TIMES_SECONDS
+                facts = {"topic": topic, "partition": self.partition}
+                log.warning(
+                    "records have times that are out of line with their neighbours', and are "
+                    "merged by their place in the topic: check the producer's clock",
+                    extra=facts | {"records": self.progress.wrong_times[topic]},
                 )
 
     def _commit_snapshot(self) -> None:

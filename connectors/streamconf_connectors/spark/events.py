@@ -10,84 +10,169 @@ from pyspark.sql import functions as sql
 from pyspark.sql.pandas.functions import pandas_udf
 
 from streamconf.errors import InputError, SettingsError
-from streamconf.monitor import Events, Status
-from streamconf.times import BAD_TIME, EARLIEST_TIME, LATEST_TIME
+from streamconf.monitor import MAX_MAGNITUDE, Events, Status
+from streamconf.times import BAD_TIME, EARLIEST_TIME, LATEST_TIME, NO_TIME
 from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.spark import checks
 
 # The fingerprint settles the last ties, so that a task that runs again gives the same answers.
 _TIES = ("rank", "rank_text", "fingerprint")
-ORDER = ("time", "is_label", *_TIES)
+ORDER = ("moment", "phase", "rank", "rank_text", "target_time", "time", "fingerprint")
 _DAY_MILLIS = 86_400_000
 _TIMES = (types.TimestampType, types.TimestampNTZType, types.DateType, types.IntegralType)
 _IDS = (types.StringType, types.IntegralType)
 
 
 def event_rows(
-    frame: DataFrame, labels: DataFrame | None, log: LogColumns, order: str, shards: int
+    frame: DataFrame, labels: DataFrame | None, log: LogColumns, order: str | None, shards: int
 ) -> DataFrame:
-    source = _Source(frame, "predictions", log, order, shards)
+    source = _Source(frame, "predictions", log.id, order or log.id, shards)
     if labels is None:
-        return _split_rows(source, log)
-    if frame.isStreaming != labels.isStreaming:
-        raise InputError("the predictions and the labels must both be streams, or both tables")
-    if log.delay:
-        raise SettingsError("labels of their own have their own time: give label_time, not delay")
-    predictions = source.select(log.number_fields, log.key, time=log.time)
-    label_rows = _Source(labels, "labels", log, order, shards).select(
-        {"actual": log.actual}, log.key if shards > 1 else (), time=log.label_time or log.time
-    )
-    return predictions.withColumn("is_label", sql.lit(False)).unionByName(
+        predictions, label_rows = _split_rows(source, log)
+    else:
+        if frame.isStreaming != labels.isStreaming:
+            raise InputError("the predictions and the labels must both be streams, or both tables")
+        times = {"time": log.time} | _target(log)
+        predictions = source.select(log.number_fields, log.key, **times)
+        label_rows = _own_labels(labels, log, order, shards)
+        if not frame.isStreaming:
+            predictions = _with_checks(predictions, log) if log.target_time else predictions
+            label_rows = _matched(predictions, label_rows, log)
+    events = predictions.withColumn("is_label", sql.lit(False)).unionByName(
         label_rows.withColumn("is_label", sql.lit(True)), allowMissingColumns=True
     )
+    return _with_position(events, log).drop("is_usable", "is_early")
 
 
 def engine_events(rows: pd.DataFrame, log: LogColumns) -> Events:
     codes, keys = pd.factorize(rows["key"])
     fields = {name: rows[name].to_numpy() for name in rows.columns.difference(["id", "key"])}
     fields |= {"id": rows["id"].tolist(), "key_codes": codes}
+    if not log.target_time:
+        fields.pop("target_time", None)
     events = log.events(fields, list(map(json.loads, keys)))
     if "is_repeat" in fields:
-        events.reject(np.flatnonzero(fields["is_repeat"]), Status.REPEATED_PREDICTION)
+        events.reject(np.flatnonzero(rows["is_repeat"].eq(True)), Status.REPEATED_PREDICTION)
     return events
 
 
-def _split_rows(source: "_Source", log: LogColumns) -> DataFrame:
+def _target(log: LogColumns) -> dict[str, str]:
+    return {"target_time": log.target_time} if log.target_time else {}
+
+
+def _with_position(events: DataFrame, log: LogColumns) -> DataFrame:
+    """`arrival_position` as two columns, so that Spark can sort by it."""
+    time, is_label = sql.col("time"), sql.col("is_label")
+    target, moment = sql.lit(NO_TIME), time
+    phase = sql.when(is_label, 3).otherwise(2)
+    if log.target_time:
+        target = sql.col("target_time")
+        moment = sql.when(is_label, sql.greatest(time, target)).otherwise(sql.least(time, target))
+        phase = sql.when(is_label, 1).when(target <= time, 0).otherwise(2)
+    if "is_early" in events.columns:
+        # Nothing says when such a label really came, so no prediction may learn from it.
+        moment = sql.when(sql.col("is_early"), BAD_TIME).otherwise(moment)
+    return events.withColumns({"moment": moment, "phase": phase, "target_time": target})
+
+
+def _split_rows(source: "_Source", log: LogColumns) -> tuple[DataFrame, DataFrame]:
     """A prediction and a label from each row. A bad row claims no id and brings no label."""
-    if source.frame.isStreaming and (log.label_time or log.delay):
+    if source.frame.isStreaming and (log.label_time or log.delay_millis or log.target_time):
         raise SettingsError(
             "in a stream, a label counts from when it arrives, so a row cannot bring a later one: "
-            "leave out label_time and delay, or give the labels as a stream of their own"
+            "give the labels as a stream of their own, or delay '0' if they are known at once"
         )
-    numbers = log.number_fields | {"actual": log.actual}
-    rows = source.select(numbers, log.key, time=log.time, label_time=log.label_time or log.time)
+    log.require_label_arrival()
+    times = {"time": log.time, "label_time": log.label_time or log.target_time or log.time}
+    rows = source.select(
+        log.number_fields | {"actual": log.actual}, log.key, **times | _target(log)
+    )
+    rows = _with_checks(rows, log)
+    predictions = rows.drop("label_time", "actual")
+    labels = rows.where(sql.col("is_usable") & sql.col("actual").isNotNull())
+    if log.id and log.label_time:
+        labels = labels.withColumn(
+            "is_early", _is_early(sql.col("label_time"), sql.col("time"), log)
+        )
+    labels = labels.withColumn("time", sql.col("label_time") + log.delay_millis).drop("label_time")
+    return predictions, labels if log.id else _matched(predictions, labels, log)
+
+
+def _with_checks(rows: DataFrame, log: LogColumns) -> DataFrame:
+    """Adds whether each prediction `is_usable`."""
 
     def passes_checks(predictions: pd.DataFrame) -> pd.Series:
         return pd.Series(engine_events(predictions, log).statuses() == Status.ACCEPTED)
 
     # Spark would copy a deterministic function into each expression that uses its result.
     check = pandas_udf(passes_checks, "boolean").asNondeterministic()  # type: ignore[call-overload]
-    rows = rows.withColumn("is_usable", check(sql.struct("id", "time", "key", *log.number_fields)))
-    is_label, has_label = sql.col("is_label"), sql.col("is_usable") & sql.col("actual").isNotNull()
-    if not rows.isStreaming:
-        # The engine would forget an id after max_wait, and would take the repeat's label.
-        same_id = Window.partitionBy("id", "is_usable").orderBy("time", *_TIES)
-        rows = rows.withColumn("is_repeat", sql.row_number().over(same_id) > 1)
-        has_label &= ~sql.col("is_repeat")
-    halves = rows.withColumn("is_label", sql.explode(sql.array(sql.lit(False), sql.lit(True))))
-    label_time = sql.col("label_time") + log.delay_millis
-    changes = {
-        "time": sql.when(is_label, label_time).otherwise(sql.col("time")),
-        "actual": sql.when(is_label, sql.col("actual")),
-    }
-    return halves.where(~is_label | has_label).withColumns(changes).drop("label_time", "is_usable")
+    fields = "id", "time", "key", *_target(log), *log.number_fields
+    rows = rows.withColumn("is_usable", check(sql.struct(*fields)))
+    if rows.isStreaming or not log.id:
+        return rows
+    # The engine would forget an id in the end, and would take the repeat's label.
+    same_id = Window.partitionBy("id", "is_usable").orderBy("time", *_TIES)
+    is_repeat = (sql.row_number().over(same_id) > 1) & (sql.col("id") != "")
+    rows = rows.withColumn("is_repeat", is_repeat)
+    return rows.withColumn("is_usable", sql.col("is_usable") & ~sql.col("is_repeat"))
+
+
+def _own_labels(labels: DataFrame, log: LogColumns, order: str | None, shards: int) -> DataFrame:
+    numbers = {"actual": log.actual}
+    if not log.target_time:
+        if log.delay:
+            raise SettingsError(
+                "labels of their own have their own time: give label_time, not delay"
+            )
+        source = _Source(labels, "labels", log.id, order or log.id, shards)
+        return source.select(
+            numbers, log.key if shards > 1 else (), time=log.label_time or log.time
+        )
+    if labels.isStreaming and log.delay_millis:
+        raise SettingsError("in a stream, a label counts from when it arrives: leave out delay")
+    source = _Source(labels, "labels", None, order if order in labels.columns else None, shards)
+    rows = source.select(numbers, log.key, time=log.label_time or log.target_time, **_target(log))
+    rows = rows.where(sql.col("actual").isNotNull())  # tables often list moments still to come
+    return rows.withColumn("time", sql.col("time") + log.delay_millis)
+
+
+def _matched(predictions: DataFrame, labels: DataFrame, log: LogColumns) -> DataFrame:
+    """The labels of a table that tell something new about a forecast, and the bad ones."""
+    time, actual = sql.col("time"), sql.col("actual")
+    is_good = (time <= LATEST_TIME) & (sql.abs(actual) <= MAX_MAGNITUDE)
+    join = ["key", "target_time"] if log.target_time else ["id"]
+    if log.target_time:
+        is_good &= sql.col("target_time") <= LATEST_TIME
+        predictions = predictions.where("is_usable")
+        checks.refuse_repeated_forecasts(predictions, log)
+    good = labels.where(is_good)
+    checks.refuse_disagreement(good, join, log)
+    if log.has_actuals:
+        checks.require_matches(predictions, good, join, log)
+    if not log.target_time:
+        return labels
+    moments = predictions.groupBy(*join).agg(sql.min("time").alias("predicted"))
+    good = good.join(moments, join)
+    if log.label_time:
+        good = good.withColumn("is_early", _is_early(time, sql.col("predicted"), log))
+    before = sql.lag(actual).over(Window.partitionBy(*join).orderBy("time", *_TIES))
+    news = good.withColumn("is_news", ~actual.eqNullSafe(before)).where("is_news")
+    bad = labels.where(~is_good)
+    return news.drop("predicted", "is_news").unionByName(bad, allowMissingColumns=True)
+
+
+def _is_early(label_time: Column, predicted: Column, log: LogColumns) -> Column:
+    return label_time < (sql.least(predicted, "target_time") if log.target_time else predicted)
 
 
 class _Source:
     """A user's frame. Its columns are found by name, checked, and cast to the types of events."""
 
-    def __init__(self, frame: DataFrame, title: str, log: LogColumns, order: str, shards: int):
+    def __init__(
+        self, frame: DataFrame, title: str, id: str | None, order: str | None, shards: int
+    ):
         self._fields, self._title = frame.schema.fields, title
-        self._id, self._order, self._shards = log.id, order, shards
+        self._id, self._order, self._shards = id, order, shards
         # Going by position, no name is ever parsed, whatever dots or backticks it has.
         self.frame = frame.toDF(*(f"c{index}" for index in range(len(self._fields))))
 
@@ -99,13 +184,18 @@ class _Source:
         parts = [column.cast("string") for column, _ in found]
         fields["key"] = sql.to_json(sql.array(*parts)) if key else sql.lit("[]")
         fields["shard"] = _shard(parts, self._shards)
-        id_, _ = self._find(self._id, "text or integers", *_IDS)
-        fields["id"] = sql.coalesce(id_.cast("string"), sql.lit(""))
+        fields["id"] = sql.lit("")
+        if self._id:
+            id_, _ = self._find(self._id, "text or integers", *_IDS)
+            fields["id"] = sql.coalesce(id_.cast("string"), fields["id"])
         # Two columns that sort as `order` does, whichever type it has in each table.
-        order, kind = self._find(self._order, "text or integers", *_IDS)
         fields |= {"rank": sql.lit(0).cast("long"), "rank_text": sql.lit("")}
-        rank = "rank_text" if isinstance(kind, types.StringType) else "rank"
-        fields[rank] = sql.coalesce(order, fields[rank])
+        if self._order:
+            order, kind = self._find(self._order, "text or integers", *_IDS)
+            rank = "rank_text" if isinstance(kind, types.StringType) else "rank"
+            fields[rank] = sql.coalesce(order, fields[rank])
+        elif parts:
+            fields["rank_text"] = sql.concat_ws("\0", *parts)
         rows = self.frame.select(*(value.alias(name) for name, value in fields.items()))
         return rows.withColumn("fingerprint", sql.xxhash64(*fields))
 

@@ -13,12 +13,12 @@ from pyspark.sql import functions as sql
 
 from streamconf.errors import InputError
 from streamconf.monitor import Alert, ModelSet, Results, Status, key_text
-from streamconf_connectors.log_columns import key_of
+from streamconf_connectors.log_columns import LogColumns, key_of
 
 INTERVAL, ALERT, MODEL_SET, REJECTION = "interval", "alert", "model_set", "rejection"
 _NOTICE_KINDS = {Alert: ALERT, ModelSet: MODEL_SET}
 _EVENT_COLUMNS = ["shard", "sequence", "id", "key", "time"]
-_TEXTS = ("kind", "id", "key", "model", "basis", "record")
+_TEXTS = ("kind", "id", "key", "model", "basis", "record", "horizon")
 
 _ALERT_SCHEMA = """alert string, state string, key string, time timestamp, since timestamp,
     count long, observed_coverage double, target_coverage double, side string, error_ratio double,
@@ -63,7 +63,8 @@ def rejections(results: DataFrame) -> DataFrame:
     >>> rejections(results).select("id", "reason", "rejected").collect()
     [Row(id='0', reason='bad_number', rejected='label')]
     """
-    return _records(results, REJECTION, _REJECTION_SCHEMA, *_EVENT_COLUMNS)
+    target = ["target_time"] if "target_time" in results.columns else []
+    return _records(results, REJECTION, _REJECTION_SCHEMA, *_EVENT_COLUMNS, *target)
 
 
 def _records(results: DataFrame, kind: str, schema: str, *kept: str) -> DataFrame:
@@ -77,22 +78,28 @@ def _of_kind(results: DataFrame, kind: str) -> DataFrame:
     return results.where(sql.col("kind") == kind)
 
 
-def result_schema(levels: tuple[float, ...]) -> str:
+def result_schema(levels: tuple[float, ...], has_target_time: bool) -> str:
     """That of `result_rows`."""
     answers = (
         f"`{name}` {'string' if name in _TEXTS else 'double'}"
         for name in Results.interval_fields(levels)
     )
+    target = "target_time long, horizon string," if has_target_time else ""
     return f"""kind string, shard int, sequence long, id string, key string, time long,
-        {", ".join(answers)}, record string"""
+        {target} {", ".join(answers)}, record string"""
 
 
-def result_rows(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
+def result_rows(rows: pd.DataFrame, results: Results, log: LogColumns) -> pd.DataFrame:
     """`rows` are those that the events were made from."""
-    # A label shows the key of its row, though the engine has no use for it.
+    # A label shows the key of its row, though the engine may have no use for it.
     keys = rows["key"].map({each: key_text(key_of(json.loads(each))) for each in set(rows["key"])})
     causes = rows.assign(key=keys, time=results.times(np.arange(len(rows))))[_EVENT_COLUMNS]
-    answers = causes.iloc[results.answered].assign(kind=INTERVAL, **results.intervals())
+    fields = results.intervals()
+    if log.target_time:
+        ids = np.where(causes["id"] == "", None, causes["id"].to_numpy(object))
+        causes = causes.assign(id=ids, target_time=results.target_times(np.arange(len(rows))))
+        fields["horizon"] = results.horizons(results.answered)
+    answers = causes.iloc[results.answered].assign(kind=INTERVAL, **fields)
     others: list[tuple[int, str, object]] = [
         (row, REJECTION, _rejection(Status(results.statuses[row]), results.events.is_label[row]))
         for row in results.rejected.tolist()
@@ -103,7 +110,8 @@ def result_rows(rows: pd.DataFrame, results: Results) -> pd.DataFrame:
         record=np.array([msgspec.json.encode(each).decode() for _, _, each in others], object),
     )
     # PySpark cannot send the Arrow strings of pandas 3 once they have been concatenated.
-    return pd.concat([answers, records], ignore_index=True).astype(dict.fromkeys(_TEXTS, object))
+    both = pd.concat([answers, records], ignore_index=True)
+    return both.astype({name: object for name in _TEXTS if name in both})
 
 
 def _rejection(status: Status, is_label: bool) -> dict[str, str]:

@@ -23,11 +23,12 @@ def monitor(
     frame: DataFrame,
     labels: DataFrame | None = None,
     *,
-    id: str,
+    id: str | None = None,
     time: str,
     prediction: str | Sequence[str],
     actual: str,
     key: str | Sequence[str] = (),
+    target_time: str | None = None,
     order: str | None = None,
     label_time: str | None = None,
     delay: str | None = None,
@@ -41,11 +42,12 @@ def monitor(
 
     `frame` has a row for each prediction, with its actual unless `labels` brings those. The
     keywords are the options of `streamconf replay` and the fields of `MonitorSettings`. `order`
-    names the column that settles ties in time, which is `id` by default.
+    names the column that settles ties in time, which is `id` by default, or else the key.
 
     >>> log = spark.sql("SELECT id, 5 AS old, 0 AS new FROM range(1000)").withColumn(
     ...     "y", sql.expr("CASE WHEN id = 0 THEN 1e300 ELSE if(id < 800, 1, 20) * sin(id) END"))
-    >>> results = monitor(log, id="id", time="id", prediction=["old", "new"], actual="y").persist()
+    >>> columns = dict(id="id", time="id", prediction=["old", "new"], actual="y")
+    >>> results = monitor(log, **columns, delay="0").persist()
     >>> results.where("kind = 'interval'").count()
     1000
     """
@@ -55,12 +57,16 @@ def monitor(
         prediction=_names(prediction),
         actual=actual,
         key=_names(key),
+        target_time=target_time,
         label_time=label_time,
         delay=delay,
         scale=scale,
         quantiles=_names(quantiles or ()),
         served=_names(served or ()),
+        has_actuals=labels is not None,
     )
+    if not (id or target_time):
+        raise SettingsError("give id or target_time, to tell the predictions apart")
     runner = ShardRunner(log, load_settings(MonitorSettings, settings), shards)
     log.require_valid(runner.settings)
     require_range("shards", shards, 1, MAX_SHARDS)
@@ -68,8 +74,8 @@ def monitor(
         raise SettingsError("shards needs a key to divide the rows by")
     if runner.settings.partitions > 1:
         raise SettingsError("partitions is a setting of the Kafka service: use shards")
-    events = event_rows(frame, labels, log, order or id, shards)
-    schema = result_schema(runner.settings.levels)
+    events = event_rows(frame, labels, log, order, shards)
+    schema = result_schema(runner.settings.levels, bool(target_time))
     if events.isStreaming:
         rows = events.groupBy("shard").applyInPandasWithState(
             runner.run_micro_batch, schema, STATE_SCHEMA, "append", GroupStateTimeout.NoTimeout
@@ -78,7 +84,10 @@ def monitor(
         # applyInPandas would hold a whole shard in memory. This sort spills to disk.
         ordered = events.repartitionById(shards, "shard").sortWithinPartitions(*ORDER)
         rows = ordered.mapInPandas(runner.run_table, schema)
-    return rows.withColumn("time", sql.timestamp_millis(sql.nullif("time", sql.lit(NO_TIME))))
+    times = {"time", "target_time"}.intersection(rows.columns)
+    return rows.withColumns(
+        {name: sql.timestamp_millis(sql.nullif(name, sql.lit(NO_TIME))) for name in times}
+    )
 
 
 def _names(columns: str | Sequence[str]) -> tuple[str, ...]:

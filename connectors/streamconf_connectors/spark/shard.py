@@ -54,7 +54,7 @@ class ShardRunner:
     ) -> Iterator[pd.DataFrame]:
         for rows in chunks:
             results = monitor.run(engine_events(rows, self.log))
-            yield result_rows(rows.assign(sequence=taken + np.arange(len(rows))), results)
+            yield result_rows(rows.assign(sequence=taken + np.arange(len(rows))), results, self.log)
             taken += len(rows)
 
     def _restore(self, snapshot: bytes, shards: int) -> Monitor:

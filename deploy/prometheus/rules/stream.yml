@@ -81,6 +81,14 @@ groups:
             {{ $labels.name }}: many labels find no prediction.
           runbook_url: docs/runbook.md#streamconflabelsunmatched
 
+      - alert: StreamconfTimesWrong
+        expr: name:streamconf_alert_firing:held{alert="times_wrong"} == 1
+        labels: {severity: warning, scope: stream}
+        annotations:
+          summary: >-
+            {{ $labels.name }}: a run of predictions had wrong times.
+          runbook_url: docs/runbook.md#streamconftimeswrong
+
       - alert: StreamconfKeyUnderCoverage
         expr: key:streamconf_keys_firing:held{alert="under_coverage"}
         for: 1m

@@ -11,7 +11,10 @@ groups:
         expr: sum by (name, reason) (rate(streamconf_rejected_total[5m]))
       - record: name_level:streamconf_coverage:ratio_rate1h
         expr: |
-          1 - sum by (name, level) (rate(streamconf_misses_total[1h]))
+          1 - sum by (name, level) (
+            rate(streamconf_misses_total[1h]) - rate(streamconf_retracted_misses_total[1h])
+            or rate(streamconf_misses_total[1h])
+          )
           / (sum by (name, level) (rate(streamconf_labels_total[1h])) > 0)
       # The last known lag stands while a partition moves between workers.
       - record: partition:streamconf_consumer_lag:sum
@@ -111,6 +114,15 @@ groups:
             {{ $labels.name }}: {{ $value | humanizePercentage }} of records are rejected
             as {{ $labels.reason }}.
           runbook_url: docs/runbook.md#streamconfrejections
+
+      # Also for labels, and for a run that is over before a scrape could see `times_wrong`.
+      - alert: StreamconfRecordsMisdated
+        expr: sum by (name, topic) (increase(streamconf_misdated_records_total[1h])) >= 5
+        labels: {severity: warning}
+        annotations:
+          summary: >-
+            {{ $labels.name }}: records in {{ $labels.topic }} have wrong times.
+          runbook_url: docs/runbook.md#streamconfrecordsmisdated
 
       - alert: StreamconfPredictionsExpiring
         expr: |

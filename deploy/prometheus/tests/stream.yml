@@ -134,6 +134,22 @@ tests:
               runbook_url: docs/runbook.md#streamconflabelsunmatched
       - {eval_time: 5m, alertname: StreamconfLabelsUnmatched, exp_alerts: []}
 
+  - name: times_wrong follows the worker
+    interval: 1m
+    input_series:
+      - series: streamconf_alert_firing{name="eta", instance="a", partition="0", alert="times_wrong"}
+        values: 0 0 1 1 1 0 0
+    alert_rule_test:
+      - {eval_time: 1m, alertname: StreamconfTimesWrong, exp_alerts: []}
+      - eval_time: 2m
+        alertname: StreamconfTimesWrong
+        exp_alerts:
+          - exp_labels: {name: eta, alert: times_wrong, scope: stream, severity: warning}
+            exp_annotations:
+              summary: "eta: a run of predictions had wrong times."
+              runbook_url: docs/runbook.md#streamconftimeswrong
+      - {eval_time: 5m, alertname: StreamconfTimesWrong, exp_alerts: []}
+
   - name: a partition that moves keeps its alerts until the new worker ends them
     interval: 1m
     input_series:

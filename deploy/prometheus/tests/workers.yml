@@ -276,3 +276,21 @@ tests:
         exp_samples:
           - labels: '{name="eta", level="0.9"}'
             value: 75
+
+  - name: a run of wrong times is told for an hour, and a stray one is not
+    interval: 1m
+    input_series:
+      - series: streamconf_misdated_records_total{name="eta", partition="0", topic="eta.labels"}
+        values: 0x10 8x80
+      - series: streamconf_misdated_records_total{name="eta", partition="0", topic="eta.predictions"}
+        values: 0x10 1x80
+    alert_rule_test:
+      - {eval_time: 9m, alertname: StreamconfRecordsMisdated, exp_alerts: []}
+      - eval_time: 15m
+        alertname: StreamconfRecordsMisdated
+        exp_alerts:
+          - exp_labels: {name: eta, topic: eta.labels, severity: warning}
+            exp_annotations:
+              summary: "eta: records in eta.labels have wrong times."
+              runbook_url: docs/runbook.md#streamconfrecordsmisdated
+      - {eval_time: 75m, alertname: StreamconfRecordsMisdated, exp_alerts: []}
