@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 from streamconf.errors import SettingsError
@@ -29,6 +30,11 @@ def kernel(function: Function) -> Function:
         forceinline=takes_tuple, no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS
     )
     return cast(Function, compile_(function))
+
+
+def view_kernel(function: Function) -> Function:
+    """A kernel that returns a tuple of structs. A real call would return copies of them."""
+    return cast(Function, numba.njit(inline="always", **_OPTIONS)(function))
 
 
 def entry_kernel(function: Function, nogil: bool = False) -> Function:
@@ -59,21 +65,30 @@ def specialise(function: Function, *arguments: object) -> Function:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def structs_in(_: Any, buffer: Any, dtype: Any) -> Any:
-    """`np.frombuffer`, which a kernel without reference counts cannot call."""
+def structs_in(_: Any, buffer: Any, dtype: Any, count: Any, offset: Any) -> Any:
+    """`np.frombuffer`, which a kernel without reference counts cannot call. It checks nothing."""
     kind = numba.types.Array(dtype.dtype, 1, "C")
 
     def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         source = context.make_array(buffer)(context, builder, arguments[0])
         view = context.make_array(kind)(context, builder)
         size = context.get_constant(numba.intp, dtype.dtype.size)
-        data, length = (
-            builder.bitcast(source.data, view.data.type),
-            builder.udiv(source.nitems, size),
-        )
+        data = builder.bitcast(builder.gep(source.data, [arguments[3]]), view.data.type)
         context.populate_array(
-            view, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None
+            view, data=data, shape=[arguments[2]], strides=[size], itemsize=size, meminfo=None
         )
         return view._getvalue()
 
-    return kind(buffer, dtype), generate
+    return kind(buffer, dtype, numba.intp, numba.intp), generate
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def zero_out(_: Any, array: Any) -> Any:
+    """Blank a contiguous array of structs."""
+
+    def generate(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        view = context.make_array(array)(context, builder, arguments[0])
+        cgutils.memset(builder, view.data, builder.mul(view.nitems, view.itemsize), 0)
+        return context.get_dummy_value()
+
+    return (numba.void(array), generate) if array.layout == "C" else None

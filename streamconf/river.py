@@ -34,6 +34,8 @@ class ConformalRegressor(base.Wrapper[Any], base.Regressor):
     The other arguments are those of `Calibrator`.
     """
 
+    integer = False  # for a stored model that lacks it
+
     def __init__(
         self,
         regressor: Any,
@@ -44,13 +46,21 @@ class ConformalRegressor(base.Wrapper[Any], base.Regressor):
         minimum: float | None = None,
         maximum: float | None = None,
         max_waiting: int = 100_000,
+        integer: bool = False,
     ) -> None:
         require_range("max_waiting", max_waiting, 1, 100_000_000)
         self.regressor, self.confidence_level = regressor, confidence_level
         self.method, self.window, self.side = method, window, side
         self.minimum, self.maximum, self.max_waiting = minimum, maximum, max_waiting
+        self.integer = integer
         self.calibrator = Calibrator(
-            confidence_level, method, window, side=side, minimum=minimum, maximum=maximum
+            confidence_level,
+            method,
+            window,
+            side=side,
+            minimum=minimum,
+            maximum=maximum,
+            integer=integer,
         )
         self._waiting: OrderedDict[Hashable, list[Interval | None]] = OrderedDict()
         self._waiting_count = 0

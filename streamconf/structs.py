@@ -34,8 +34,9 @@ class Struct:
     dtype: ClassVar[np.dtype[Any]] = np.dtype([])
 
     def __init_subclass__(cls) -> None:
-        fields = [(name, cls.dtype[name]) for name in cls.dtype.names or ()]
-        fields += [(name, _dtype_of(kind)) for name, kind in cls.__annotations__.items()]
+        inherited = {name: cls.dtype[name] for name in cls.dtype.names or ()}
+        own = {name: _dtype_of(kind) for name, kind in cls.__annotations__.items()}
+        fields = list((inherited | own).items())
         # Unnamed padding would carry stray memory into snapshots.
         if padding := np.dtype(fields, align=True).itemsize - np.dtype(fields).itemsize:
             fields.append(("padding", np.dtype((np.uint8, padding))))

@@ -2,7 +2,8 @@
 
 import secrets
 import threading
-from collections.abc import Sequence
+import zlib
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -13,13 +14,21 @@ from xxhash import xxh32_intdigest
 from streamconf import snapshots
 from streamconf.arrays import Floats, bytes_of, resized
 from streamconf.compiled import specialise
-from streamconf.errors import InputError
+from streamconf.errors import InputError, SnapshotError
+from streamconf.intervals import calibrator_kernels as kernels
 from streamconf.intervals import migrations
-from streamconf.intervals.adaptive.method import Advice, revision
-from streamconf.intervals.calibration import RECENT_LABELS
-from streamconf.intervals.inputs import checked_batch, forecast_problem, label_problem
+from streamconf.intervals.adaptive.state import LONG_SEASON, Advice, Estimate, revision
+from streamconf.intervals.calibrator_kernels import ORIGIN_BYTES, Head, Intervals, Level, Update
+from streamconf.intervals.inputs import (
+    checked_batch,
+    checked_context,
+    checked_contexts,
+    forecast_problem,
+    label_problem,
+)
 from streamconf.intervals.issued import Issued
 from streamconf.intervals.plan import make_plans, nodes_for_plans
+from streamconf.intervals.recent import new_scratch, passes_for
 from streamconf.intervals.settings import (
     DEFAULT_ACI_STEP,
     DEFAULT_LEVEL,
@@ -27,22 +36,11 @@ from streamconf.intervals.settings import (
     DEFAULT_WINDOW,
     IntervalSettings,
 )
-from streamconf.intervals.stream import (
-    NOT_A_BOUND,
-    IntervalFacts,
-    IntervalState,
-    Level,
-    Stream,
-    Update,
-    copy_at_once,
-    issue_one,
-    issue_point,
-    learn_one,
-    rebuild_levels,
-    run_batch,
-)
 from streamconf.intervals.window import Node, require_windows
 from streamconf.settings import load_settings
+from streamconf.times import NO_TIME, Time
+
+_LEARNED = ("learned", "key_levels", "shared_levels", "delayed_estimates", "delayed_advice")
 
 
 class Interval(msgspec.Struct, frozen=True, gc=False, eq=False):
@@ -95,6 +93,7 @@ class Calibrator:
         window: How many recent labels the quantile is taken from.
         side: "both", or the one bound to give: "lower" or "upper".
         minimum, maximum: Limits that the target cannot pass. Bounds are cut to them.
+        integer: Whether the target is a count, so that bounds should be whole numbers.
     """
 
     def __init__(
@@ -106,6 +105,7 @@ class Calibrator:
         side: str = "both",
         minimum: float | None = None,
         maximum: float | None = None,
+        integer: bool = False,
         aci_step: float = DEFAULT_ACI_STEP,
     ) -> None:
         self.settings = load_settings(
@@ -117,22 +117,27 @@ class Calibrator:
                 "side": side,
                 "minimum": minimum,
                 "maximum": maximum,
+                "integer": integer,
                 "aci_step": aci_step,
             },
         )
         levels = len(self.settings.levels)
         self._has_one_level = isinstance(self.settings.confidence_level, float)
         self._lock, self._is_from_version_1 = threading.Lock(), False
-        self._levels, self._stream = Level.zeros(levels), Stream.zeros(1)
+        self._levels, self._head = Level.zeros(levels), Head.zeros(1)
         self._levels["plan"] = make_plans(self.settings)
-        self._levels["calibration"][["rank", "radius"]] = (1, np.inf)
-        self._levels["latest"] = (secrets.randbits(63), xxh32_intdigest(revision().encode()), 0)
         self._nodes = Node.zeros(nodes_for_plans(self._levels["plan"]))
-        self._state_bytes, state = levels * IntervalState.dtype.itemsize, bytearray()
-        self._issue = specialise(issue_one, self._levels, state, 0.0, 0.0, 0.0, 0.0)
-        self._issue_point = specialise(issue_point, self._levels, state, 0.0)
-        self._learn = specialise(learn_one, self._levels, self._stream, self._nodes, state, 0.0)
-        self._delayed = IntervalState.zeros(0, levels)
+        self._facts_bytes = self._interval_bytes = ORIGIN_BYTES + levels * kernels.ISSUED_BYTES
+        if method == "adaptive":
+            self._interval_bytes += kernels.ESTIMATE_BYTES + levels * kernels.ADVICE_BYTES
+        self._head["interval_bytes"] = self._interval_bytes
+        self._head["latest"] = (secrets.randbits(63), xxh32_intdigest(revision().encode()), 0)
+        arrays, state = (self._levels, self._head), bytearray()
+        self._issue = specialise(kernels.issue_one, *arrays, state, 0.0, 0.0, 0.0, 0.0, 0, 0, b"")
+        self._learn = specialise(kernels.learn_one, *arrays, self._nodes, state, 0.0)
+        self._delayed = Intervals(
+            Issued.zeros(0, levels), Estimate.zeros(0), Advice.zeros(0, levels)
+        )
         self._delayed_actuals: Floats = np.zeros(0)
 
     def predict_interval(
@@ -140,35 +145,43 @@ class Calibrator:
         prediction: float,
         scale: float | None = None,
         quantiles: tuple[float, float] | None = None,
+        features: Mapping[str, Any] | None = None,
+        time: Time = None,
+        target_time: Time = None,
     ) -> Interval:
         """The interval for a prediction. It is infinite while there are too few labels.
 
         Args:
             scale: The model's own estimate of how far off it is. Widths follow it.
             quantiles: The model's own low and high quantile. Both are moved until they cover.
+            features: Numbers and categories that the error may depend on, by name.
+            time, target_time: When it was made, and for when. They give the calendar and horizon.
         """
-        state = bytearray(self._state_bytes)
+        state, known = bytearray(self._interval_bytes), b""
+        if features is None and time is None and target_time is None:
+            time = target_time = NO_TIME
+        else:
+            time, target_time, known = checked_context(time, target_time, features)
         try:
-            if scale is None and quantiles is None:
-                lower, upper = self._issue_point(self._levels, state, prediction)
-            else:
-                low, high = (prediction, prediction) if quantiles is None else quantiles
-                unit = 1.0 if scale is None else scale
-                lower, upper = self._issue(self._levels, state, prediction, low, high, unit)
+            low, high = (prediction, prediction) if quantiles is None else quantiles
+            unit, levels, head = 1.0 if scale is None else scale, self._levels, self._head
+            lower, upper = self._issue(
+                levels, head, state, prediction, low, high, unit, time, target_time, known
+            )
         except (TypeError, ValueError, OverflowError):
-            lower = upper = NOT_A_BOUND
+            lower = upper = kernels.NOT_A_BOUND
         if lower != lower:
             raise InputError(forecast_problem(prediction, scale, quantiles))
         if self._has_one_level:
             return Interval(prediction, lower, upper, state)
-        issued = np.frombuffer(state, IntervalState.dtype)["issued"]
+        issued = np.frombuffer(state, Issued.dtype, len(levels), ORIGIN_BYTES)
         lowers, uppers = tuple(issued["lower"].tolist()), tuple(issued["upper"].tolist())
         return Interval(prediction, lowers, uppers, state)
 
     def update(self, interval: Interval, actual: float) -> None:
         """Learn from the label of an interval: at any time, in any order, once for each."""
         try:
-            failure = self._learn(self._levels, self._stream, self._nodes, interval.state, actual)
+            failure = self._learn(self._levels, self._head, self._nodes, interval.state, actual)
         except AttributeError:
             failure = Update.OTHER_ORIGIN
         except (TypeError, OverflowError):
@@ -177,7 +190,7 @@ class Calibrator:
             return
         if failure == Update.OTHER_ORIGIN:
             state = self._converted(interval)
-            failure = self._learn(self._levels, self._stream, self._nodes, state, actual)
+            failure = self._learn(self._levels, self._head, self._nodes, state, actual)
         if failure == Update.REPEATED:
             raise InputError("this interval has had its label: update takes each interval once")
         if failure:
@@ -191,39 +204,28 @@ class Calibrator:
         *,
         scales: ArrayLike = 1.0,
         quantiles: tuple[ArrayLike, ArrayLike] | None = None,
+        features: Mapping[str, ArrayLike] | None = None,
+        times: ArrayLike | None = None,
+        target_times: ArrayLike | None = None,
     ) -> tuple[Floats, Floats]:
         """Lower and upper bounds for each prediction, with a column per level if it is a list.
 
         Label i arrives just after prediction i + `delay`. So the last `delay` labels stay on their
-        way: they arrive during the next `run`, or at `flush`.
+        way: they arrive during the next `run`, or at `flush`. `features` has a column for each
+        name, as a data frame does.
         """
         forecasts, actuals = checked_batch(predictions, actuals, scales, quantiles)
         if not isinstance(delay, int | np.integer) or delay < 0:
             raise InputError(f"delay must be a whole number of rows, 0 or more, not {delay!r:.60}")
-        with self._lock:
-            labels = np.concatenate([self._delayed_actuals, actuals])
-            delay = min(int(delay), len(labels))
-            queue = resized(self._delayed, max(delay, len(self._delayed)) + 1)
-            lower, upper = np.empty((2, len(forecasts), len(self._levels)))
-            state = self._levels, self._stream, self._nodes
-            bad = run_batch(*state, forecasts, labels, queue, delay, lower, upper)
-            if bad >= 0:
-                prediction, low, high, scale = forecasts[bad : bad + 1].item()
-                problem = forecast_problem(prediction, scale, (low, high))
-                problem = problem or label_problem(self._levels["plan"][0], actuals[bad])
-                raise InputError(f"row {bad}: {problem}")
-            if len(forecasts):
-                delayed = np.arange(len(labels) - delay, len(labels))
-                self._delayed, self._delayed_actuals = queue[delayed % len(queue)], labels[delayed]
+        contexts = checked_contexts(len(forecasts), times, target_times, features)
+        # With no rows, no label is overtaken.
+        lower, upper = self._run(forecasts, contexts, actuals, delay if len(forecasts) else 2**62)
         return (lower[:, 0], upper[:, 0]) if self._has_one_level else (lower, upper)
 
     def flush(self) -> None:
         """Learn now from the labels that a delayed `run` left on their way."""
-        with self._lock:
-            self._delayed["origin"] = (*self._levels["latest"][0].item()[:2], 0)
-            for interval, actual in zip(self._delayed, self._delayed_actuals, strict=True):
-                self._learn(self._levels, self._stream, self._nodes, bytearray(interval), actual)
-            self._delayed, self._delayed_actuals = self._delayed[:0], self._delayed_actuals[:0]
+        forecasts, actuals = checked_batch([], [], 1.0, None)
+        self._run(forecasts, checked_contexts(0, None, None, None), actuals, 0)
 
     def snapshot(self) -> bytes:
         """All state, as data only. `restore` continues from it bit for bit."""
@@ -233,7 +235,7 @@ class Calibrator:
                 "settings": self.settings,
                 "revision": revision(),
                 "is_from_version_1": self._is_from_version_1,
-                "origin": self._levels["latest"][["calibrator", "serial"]][0].item(),
+                "origin": self._head["latest"][["calibrator", "serial"]][0].item(),
                 "lengths": {name: len(array) for name, array in arrays.items()},
             }
             return snapshots.pack("Calibrator", facts, arrays)
@@ -244,71 +246,115 @@ class Calibrator:
         facts, arrays = snapshots.unpack(
             "Calibrator", snapshot, dict, migrations.CALIBRATOR_MIGRATIONS
         )
-        calibrator = cls(**facts["settings"])
+        calibrator, is_same_revision = cls(**facts["settings"]), facts["revision"] == revision()
         calibrator._is_from_version_1 = facts["is_from_version_1"]
-        calibrator._load(arrays, facts["lengths"], facts["revision"] == revision())
+        expected = {
+            name: (blank.dtype, (facts["lengths"][name], *blank.shape[1:]))
+            for name, blank in calibrator._arrays().items()
+            if is_same_revision or name not in _LEARNED
+        }
+        snapshots.require_arrays(arrays, expected)
+        calibrator._load_facts(arrays)
         if facts["origin"]:
-            calibrator._levels["latest"][["calibrator", "serial"]] = tuple(facts["origin"])
+            calibrator._head["latest"][["calibrator", "serial"]] = tuple(facts["origin"])
+        if is_same_revision:
+            calibrator._load_learned(arrays)
+        elif calibrator.settings.method == "adaptive":
+            calibrator._rebuild()
         return calibrator
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).restore, (self.snapshot(),)
 
+    def _run(self, forecasts: Any, contexts: Any, actuals: Floats, delay: int) -> Any:
+        with self._lock:
+            labels = np.concatenate([self._delayed_actuals, actuals])
+            delay = min(int(delay), len(labels))
+            length = max(delay, len(self._delayed_actuals)) + 1
+            queue = Intervals._make(resized(each, length) for each in self._delayed)
+            bounds = np.empty((2, len(forecasts), len(self._levels)))
+            state = self._levels, self._head, self._nodes
+            bad = kernels.run_batch(*state, forecasts, *contexts, labels, queue, delay, *bounds)
+            if bad >= 0:
+                prediction, low, high, scale = forecasts[bad].item()
+                problem = forecast_problem(prediction, scale, (low, high))
+                problem = problem or label_problem(self._levels["plan"][0], actuals[bad])
+                raise InputError(f"row {bad}: {problem}")
+            delayed = np.arange(len(labels) - delay, len(labels))
+            self._delayed = Intervals._make(each[delayed % length] for each in queue)
+            self._delayed_actuals = labels[delayed]
+        return bounds
+
     def _arrays(self) -> snapshots.Arrays:
-        """Those that are stored, less the parts that are still blank."""
-        live = self._levels, self._stream, self._nodes[: self._stream["used"][0]]
-        levels, stream, nodes = copies = [np.empty_like(array) for array in live]
-        copy_at_once(tuple(map(bytes_of, live)), tuple(map(bytes_of, copies)))
-        if stream["used"][0] > len(nodes):  # another thread has lengthened a window
+        """Those that are stored. What is learned is mostly zeros, so it is compressed."""
+        live = self._levels, self._head, self._nodes[: self._head["used"][0]]
+        levels, head, nodes = copies = [np.empty_like(array) for array in live]
+        kernels.copy_at_once(tuple(map(bytes_of, live)), tuple(map(bytes_of, copies)))
+        if head["used"][0] > len(nodes):  # another thread has lengthened a window
             return self._arrays()
-        adaptive, recent = levels["adaptive"], stream["recent"]
+        learned = {
+            "learned": head["learned"],
+            "key_levels": levels["key_level"],
+            "shared_levels": levels["shared_level"],
+        }
         return {
             "calibrations": levels["calibration"],
             "nodes": nodes,
-            "recent": recent[recent["count"] > 0],
-            "updated": np.trim_zeros(stream["updated"][0], "b"),
-            "delayed_issued": self._delayed["issued"],
+            "recent_use": head["recent_use"],
+            "recent": head["recent"][0, : head["recent_use"]["count"][0]],
+            "updated": np.trim_zeros(head["updated"][0], "b"),
+            "delayed_issued": self._delayed.issued,
             "delayed_actuals": self._delayed_actuals,
-            "adaptive": adaptive if adaptive["summary"]["labels"].any() else adaptive[:0],
-            "advice": self._delayed["advice"],
+            "delayed_estimates": self._delayed.estimates,
+            "delayed_advice": self._delayed.advice,
+        } | {
+            name: np.frombuffer(zlib.compress(array.tobytes(), 1), np.uint8)
+            for name, array in learned.items()
         }
 
-    def _load(self, arrays: snapshots.Arrays, lengths: Any, is_same_revision: bool) -> None:
-        levels, stream = self._levels, self._stream
-        expected = {
-            name: (blank.dtype, (lengths[name], *blank.shape[1:]))
-            for name, blank in self._arrays().items()
-            if is_same_revision or name not in ("adaptive", "advice")
-        }
-        snapshots.require_arrays(arrays, expected)
-        used, updated = len(arrays["nodes"]), arrays["updated"]
+    def _load_facts(self, arrays: snapshots.Arrays) -> None:
+        levels, head, used = self._levels, self._head, len(arrays["nodes"])
         require_windows(arrays["calibrations"]["window"], levels["plan"]["window"], used)
         levels["calibration"], self._nodes[:used] = arrays["calibrations"], arrays["nodes"]
-        stream["used"], stream["recent"] = used, resized(arrays["recent"], 1)
-        stream["updated"][0, : len(updated)] = updated
-        self._delayed_actuals = arrays["delayed_actuals"]
-        self._delayed = IntervalState.zeros(len(self._delayed_actuals), len(levels))
-        self._delayed["issued"] = arrays["delayed_issued"]
-        if is_same_revision:
-            levels["adaptive"] = resized(arrays["adaptive"], len(levels))
-            self._delayed["advice"] = arrays["advice"]
-        else:
-            self._delayed["issued"]["has_advice"] = False
-            rebuild_levels(levels, stream, Issued.zeros(RECENT_LABELS), Advice.zeros(RECENT_LABELS))
+        head["used"], head["recent_use"] = used, arrays["recent_use"]
+        head["recent"] = resized(arrays["recent"], LONG_SEASON)
+        head["updated"] = resized(arrays["updated"], kernels.UPDATES_REMEMBERED)
+        self._delayed_actuals, issued = arrays["delayed_actuals"], arrays["delayed_issued"]
+        learned = Estimate.zeros(len(issued)), Advice.zeros(*issued.shape)
+        self._delayed = Intervals(issued, *learned)  # type: ignore[arg-type]
+
+    def _load_learned(self, arrays: snapshots.Arrays) -> None:
+        self._delayed.estimates[:] = arrays["delayed_estimates"]
+        self._delayed.advice[:] = arrays["delayed_advice"]
+        views = self._head["learned"], self._levels["key_level"], self._levels["shared_level"]
+        for name, view in zip(_LEARNED, views, strict=False):
+            data = zlib.decompressobj().decompress(arrays[name].tobytes(), view.nbytes + 1)
+            if len(data) != view.nbytes:
+                raise SnapshotError(f"the snapshot's {name} are not in this release's form")
+            view[:] = np.frombuffer(data, view.dtype)
+
+    def _rebuild(self) -> None:
+        """Learn again from the recent labels, since another revision of the method stored them."""
+        self._delayed.issued["has_advice"] = False
+        calibrations, scratch = self._levels["calibration"].copy(), new_scratch(len(self._levels))
+        for left in reversed(range(passes_for(self._head["recent_use"]["count"].item()))):
+            kernels.relearn_recent(self._levels, self._head, self._nodes, scratch, left == 0)
+        self._levels["calibration"] = calibrations
+        summary = self._head["learned"]["summary"]
+        summary["issued"] += summary["lag"].round().astype(int)  # those that await their labels
 
     def _converted(self, interval: Interval) -> bytearray:
         """The facts of an interval from before an upgrade. Any other is refused."""
         data, levels = interval.state if isinstance(interval, Interval) else b"", len(self._levels)
-        calibrator, present_revision, _ = self._levels["latest"][0].item()
-        state = migrations.pickled_interval(data, levels) if self._is_from_version_1 else None
-        if data.startswith(np.int64(calibrator).tobytes()):
-            state, facts = IntervalState.zeros(levels), np.s_[:, : IntervalFacts.dtype.itemsize]
-            old = np.frombuffer(data, np.uint8).reshape(levels, -1)
-            bytes_of(state).reshape(levels, -1)[facts] = old[facts]
-        if state is None:
+        origin = self._head["latest"].copy()
+        issued = migrations.pickled_interval(data, levels) if self._is_from_version_1 else None
+        origin["serial"] = 0
+        if data.startswith(origin["calibrator"].tobytes()) and len(data) >= self._facts_bytes:
+            origin["serial"] = np.frombuffer(data, origin.dtype, 1)["serial"]
+            issued = np.frombuffer(data, Issued.dtype, levels, ORIGIN_BYTES).copy()
+        if issued is None:
             raise InputError(
                 "update takes an interval from this calibrator's predict_interval, then the label"
             )
-        state["origin"][["calibrator", "revision"]] = (calibrator, present_revision)
-        state["issued"]["has_advice"] = False
-        return bytearray(state)
+        issued["has_advice"] = False
+        return bytearray(origin.tobytes() + issued.tobytes()).ljust(self._interval_bytes, b"\0")

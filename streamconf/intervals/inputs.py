@@ -7,10 +7,18 @@ from numpy.typing import ArrayLike
 
 from streamconf.arrays import Floats
 from streamconf.errors import InputError
+from streamconf.intervals.calibrator_kernels import Times
+from streamconf.intervals.context import (
+    feature_columns,
+    packed_feature,
+    require_few_features,
+    time_column,
+)
 from streamconf.intervals.issued import Forecast
 from streamconf.intervals.plan import Plan
 from streamconf.intervals.settings import MAX_MAGNITUDE
 from streamconf.structs import Array
+from streamconf.times import NO_TIME, Time, epoch_millis
 
 
 def checked_batch(
@@ -40,6 +48,34 @@ def checked_batch(
             f"prediction: {error}"
         ) from None
     return forecasts, actuals
+
+
+def checked_context(time: Time, target_time: Time, features: Any) -> tuple[int, int, bytes]:
+    """The times in epoch milliseconds, and the bytes of the features."""
+    packed = b""
+    if features is not None:
+        _require_names(features)
+        require_few_features(len(features))
+        packed = b"".join([packed_feature(name, value) for name, value in features.items()])
+    time = NO_TIME if time is None else epoch_millis(time)
+    return time, NO_TIME if target_time is None else epoch_millis(target_time), packed
+
+
+def checked_contexts(rows: int, times: Any, target_times: Any, features: Any) -> tuple[Any, Any]:
+    both = Times.zeros(rows)
+    for field, column in (("time", times), ("target_time", target_times)):
+        millis, is_bad = time_column(column)
+        if is_bad.any() or millis.shape not in ((), (rows,)):
+            raise InputError(f"{field}s must be a time for each prediction, in the years 1 to 9999")
+        both[field] = millis
+    if features is not None:
+        _require_names(features)
+    return both, feature_columns({} if features is None else features, rows)
+
+
+def _require_names(features: Any) -> None:
+    if not hasattr(features, "items"):
+        raise InputError(f"features must be given by name, as in a dict, not as {features!r:.60}")
 
 
 def forecast_problem(prediction: Any, scale: Any, quantiles: Any) -> str | None:

@@ -7,6 +7,8 @@ from streamconf.intervals.plan import Plan, is_usable
 from streamconf.intervals.settings import MAX_MAGNITUDE
 from streamconf.structs import Array, Struct
 
+_ROUNDING = 1e-6
+
 
 class Forecast(Struct):
     prediction: float
@@ -21,12 +23,16 @@ class Issued(Struct):
     lower: float
     upper: float
     forecast: Forecast
-    own_number: int  # in a Monitor, its score's number in its key's window
-    pool_number: int  # and in the pool's
+    own_unit: float  # what its score is divided by in the key's window: the horizon's factor
+    sized_unit: float  # and further, in the sized pool. 0 if that is not known yet
+    own_number: int  # its score's number in each of those windows, for a correction
+    raw_number: int
+    sized_number: int
     is_issued: bool  # false for a model that had no forecast
     is_warm: bool  # whether the calibration had enough labels
     is_bounded: bool
     is_pooled: bool
+    is_sized: bool  # from the sized pool
     is_empty: bool  # ACI asked for the empty set, and got a point
     has_advice: bool  # from the present revision of the adaptive method
 
@@ -55,8 +61,14 @@ def set_bounds(plan: Plan, issued: Issued, lower: float, upper: float) -> None:
     issued.is_bounded = is_bounded(plan, lower, upper)
     if lower > upper:
         lower = upper = (lower + upper) / 2
-    issued.lower = min(max(lower, plan.minimum), plan.maximum)
-    issued.upper = min(max(upper, plan.minimum), plan.maximum)
+    lower = min(max(lower, plan.minimum), plan.maximum)
+    upper = min(max(upper, plan.minimum), plan.maximum)
+    if plan.is_integer:
+        # Inward, which shuts out no whole number. A bound may be a last digit short of one.
+        middle = np.rint((lower + upper) / 2)
+        lower, upper = np.ceil(lower - _ROUNDING), np.floor(upper + _ROUNDING)
+        lower, upper = (lower + 0.0, upper) if lower <= upper else (middle, middle)
+    issued.lower, issued.upper = lower, upper
 
 
 @kernel

@@ -1,21 +1,19 @@
-"""Interval state of format version 1, in the form of version 2."""
+"""Interval state of format version 1, in the form of version 2.
+
+What version 1 had learned is dropped. Its latest labels become the facts to learn from again.
+"""
 
 from typing import Any
 
 import numpy as np
 
 from streamconf.arrays import Records
-from streamconf.intervals.adaptive.method import AdaptiveState, Advice
-from streamconf.intervals.calibration import Calibration, RecentLabels
+from streamconf.intervals.calibration import Calibration
 from streamconf.intervals.issued import Forecast, Issued
-from streamconf.intervals.stream import IntervalState
+from streamconf.intervals.recent import RecentLabel, RecentUse
 from streamconf.snapshots import Arrays, Migrations, converted
 
-VERSION_1_REVISION = (
-    "1: recent_errors, prediction_size, corrected, corrected_recent_errors, last_label, "
-    "label_quantile"
-)
-_RENAMED = {"summary": "history", "experts": "panel", "context": "outlook"}
+VERSION_1_REVISION = "1"
 _FLAGS = [("is_issued", "i1"), ("is_warm", "i1")]
 _FLAGS += [(name, "i2") for name in ("is_bounded", "is_pooled", "is_empty")]
 _PICKLED_INTERVAL = np.dtype(
@@ -23,58 +21,50 @@ _PICKLED_INTERVAL = np.dtype(
 )
 
 
-def calibrations(lanes: Records) -> Records:
+def calibrations(lanes: Records, learners: Records) -> Records:
+    """`learners` has one for each lane."""
     new = converted(lanes, Calibration.dtype)
     new["window"]["added"] = lanes["window"]["count"] + lanes["window"]["oldest"]
+    new["lower_debt"], new["upper_debt"] = learners["lower"]["debt"], learners["upper"]["debt"]
     return new
 
 
-def adaptive_states(learners: Records) -> Records:
-    return converted(learners, AdaptiveState.dtype, _RENAMED)
+def recent_labels(histories: Records) -> tuple[Records, Records]:
+    """A ring for each. Version 1 kept labels and their errors, newest first, but no scales."""
+    use, kept = RecentUse.zeros(len(histories)), histories["errors"].shape[1]
+    use["count"], use["lag"] = np.minimum(histories["labels"], kept), histories["lag"]
+    age = np.maximum(use["count"][:, None] - 1 - np.arange(kept), 0)
+    actuals, errors = (np.take_along_axis(histories[of], age, 1) for of in ("actuals", "errors"))
+    rings = RecentLabel.zeros(len(histories), kept)
+    with np.errstate(over="ignore"):  # such labels are passed over
+        rings["prediction"], rings["error"], rings["scale"] = actuals - errors, errors, 1.0
+    return use, rings
 
 
-def recent_labels(learners: Records) -> Records:
-    """Version 1 kept its latest labels and their errors, newest first, but not their scales."""
-    summaries = learners["history"]
-    recent: Records = RecentLabels.zeros(len(learners))
-    kept = summaries["errors"].shape[1]
-    recent["count"], recent["lag"] = np.minimum(summaries["labels"], kept), summaries["lag"]
-    age = np.maximum(recent["count"][:, None] - 1 - np.arange(kept), 0)
-    actuals, errors = (np.take_along_axis(summaries[of], age, 1) for of in ("actuals", "errors"))
-    ring = recent["ring"][:, :kept]
-    forecasts, ring["actual"] = ring["forecast"], actuals
-    forecasts["prediction"] = forecasts["low"] = forecasts["high"] = actuals - errors
-    forecasts["scale"] = 1.0
-    return recent
-
-
-def issued_and_advice(tickets: Records, method: str) -> tuple[Records, Records]:
-    issued = converted(tickets, Issued.dtype)
-    issued["has_advice"] = issued["is_warm"] & (method == "adaptive")
-    return issued, converted(tickets["advice"], Advice.dtype, _RENAMED)
+def issued(tickets: Records) -> Records:
+    new = converted(tickets, Issued.dtype)
+    new["own_unit"] = 1.0
+    return new
 
 
 def pickled_interval(data: bytes | bytearray, levels: int) -> Records | None:
     """What an `Interval` of version 1 carried, if this can be one."""
-    if len(data) != levels * _PICKLED_INTERVAL.itemsize:
-        return None
-    interval: Records = IntervalState.zeros(levels)
-    interval["issued"] = converted(np.frombuffer(data, _PICKLED_INTERVAL), Issued.dtype)
-    return interval
+    is_one = len(data) == levels * _PICKLED_INTERVAL.itemsize
+    return issued(np.frombuffer(data, _PICKLED_INTERVAL)) if is_one else None
 
 
 def _calibrator_from_version_1(facts: Any, old: Arrays) -> tuple[Any, Arrays]:
     learners = old["learners"]
-    issued, advice = issued_and_advice(old["delayed_tickets"], facts["settings"]["method"])
+    learners = learners if len(learners) else np.zeros(len(old["lanes"]), learners.dtype)
+    use, [ring] = recent_labels(learners["history"][:1])
     new = {
-        "calibrations": calibrations(old["lanes"]),
-        "recent": recent_labels(learners[:1]),
-        "updated": np.zeros(0, np.uint32),
+        "calibrations": calibrations(old["lanes"], learners),
         "nodes": old["nodes"],
-        "delayed_issued": issued,
+        "recent_use": use,
+        "recent": ring,
+        "updated": np.zeros(0, np.uint32),
+        "delayed_issued": issued(old["delayed_tickets"]),
         "delayed_actuals": old["delayed_actuals"],
-        "adaptive": adaptive_states(learners),
-        "advice": advice,
     }
     facts |= {"revision": VERSION_1_REVISION, "is_from_version_1": True, "origin": None}
     return facts | {"lengths": {name: len(array) for name, array in new.items()}}, new

@@ -24,6 +24,7 @@ class Plan(Struct):
     sides: int
     minimum: float
     maximum: float
+    is_integer: int
     aci_step: float
 
 
@@ -37,6 +38,7 @@ def make_plans(settings: IntervalSettings) -> Array[Plan]:
         needed = math.ceil(exact / (1 - exact)) if settings.method == "adaptive" else 1
         plan["window"] = max(settings.window, needed)
     plans["method"], plans["aci_step"] = METHODS.index(settings.method), settings.aci_step
+    plans["is_integer"] = settings.integer
     plans["has_lower"] = settings.side != "upper"
     plans["has_upper"] = settings.side != "lower"
     plans["sides"] = plans["has_lower"] + plans["has_upper"]

@@ -16,6 +16,7 @@ DEFAULT_LEVEL = 0.9
 DEFAULT_WINDOW = 500
 DEFAULT_ACI_STEP = 0.005
 MAX_LEVELS = 9
+MAX_FEATURES = 20
 MAX_WINDOW = 10_000_000
 MAX_MAGNITUDE = 1e100
 """Larger numbers are refused, so that no sum, square or ratio can overflow."""
@@ -28,6 +29,7 @@ class IntervalSettings(msgspec.Struct, frozen=True, kw_only=True):
     side: str = "both"
     minimum: float | None = None
     maximum: float | None = None
+    integer: bool = False
     aci_step: float = DEFAULT_ACI_STEP
 
     def __post_init__(self) -> None:

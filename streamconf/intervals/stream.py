@@ -1,214 +1,211 @@
-"""The kernels behind `Calibrator`: all the levels of one stream, per event or in batch.
+"""One key of one model, at all levels and by any method: issue, learn, score and correct.
 
-Each array passed from Python costs about as much as an event, so the per-event kernels take few.
-They hold the interpreter's lock and share no scratch, so threads need no other lock for them.
+`Calibrator` and `Monitor` lay their state out differently, and each makes a `Stream` to call these.
 """
 
-from enum import IntEnum
-from typing import Annotated
+from typing import NamedTuple
 
 import numpy as np
 
-from streamconf.arrays import Floats, Records
-from streamconf.compiled import entry_kernel, kernel, structs_in
-from streamconf.intervals.adaptive.method import AdaptiveState, Advice
-from streamconf.intervals.calibration import (
-    Calibration,
-    RecentLabels,
-    issue,
-    learn,
-    note_recent,
-    note_score,
-    rebuild,
-)
-from streamconf.intervals.issued import Forecast, Issued, is_usable_forecast, nest
-from streamconf.intervals.plan import Plan, is_possible, is_usable
-from streamconf.intervals.window import Arena, ArenaUse, Node
-from streamconf.structs import Array, Struct, UInt32
+from streamconf.compiled import kernel
+from streamconf.intervals.adaptive.estimation import estimate_error
+from streamconf.intervals.adaptive.learning import learn_estimate, observe
+from streamconf.intervals.adaptive.method import advise, review
+from streamconf.intervals.adaptive.state import Advice, Estimate, KeyLevel, KeyState, SharedLevel
+from streamconf.intervals.adaptive.vectors import clip
+from streamconf.intervals.calibration import Calibration, Pool, correct_score, is_warm, note_score
+from streamconf.intervals.context import Context
+from streamconf.intervals.issued import Forecast, Issued, conformity_score, nest, set_bounds
+from streamconf.intervals.plan import ACI, ADAPTIVE, Plan
+from streamconf.intervals.settings import MAX_MAGNITUDE
+from streamconf.intervals.sizes import note_error, size_matters, usual_error
+from streamconf.intervals.window import Arena
+from streamconf.structs import Array
 
-NOT_A_BOUND = float("nan")
-UPDATES_REMEMBERED = 4_096
+NOT_SCORED = -1
 
 
-class Origin(Struct):
-    """Where an interval came from."""
+class Stream(NamedTuple):
+    """The arrays are by level."""
 
-    calibrator: int
-    revision: int  # a hash of the adaptive method's
-    serial: int
-
-
-class Level(Struct):
-    plan: Plan
-    calibration: Calibration
-    adaptive: AdaptiveState
-    latest: Origin  # of the latest interval; kept by the first level
+    plans: Array[Plan]
+    own: Array[Calibration]
+    pools: Array[Pool]
+    has_own: bool  # false for a key that found no room
+    has_pool: bool
+    key: KeyState
+    key_levels: Array[KeyLevel]
+    shared_levels: Array[SharedLevel]
 
 
-class Stream(ArenaUse):
-    recent: RecentLabels
-    updated: Annotated[Array[UInt32], UPDATES_REMEMBERED]  # fingerprints, by serial
-
-
-class IntervalFacts(Struct):
-    origin: Origin  # kept by the first level
-    issued: Issued
-
-
-class IntervalState(IntervalFacts):
-    """What an `Interval` carries for each level."""
-
-    advice: Advice
-
-
-_INTERVAL = IntervalState.dtype
-_INTERVAL_BYTES = _INTERVAL.itemsize
-
-
-class Update(IntEnum):
-    LEARNED = 0
-    BAD_LABEL = 1
-    REPEATED = 2
-    OTHER_ORIGIN = 3
-
-
-@entry_kernel
-def issue_one(
-    levels: Array[Level],
-    state: bytearray,
-    prediction: float,
-    low: float,
-    high: float,
-    scale: float,
-) -> tuple[float, float]:
-    """Fill an interval's `state` and return the first level's bounds: NaN for a bad forecast."""
-    interval: Array[IntervalState] = structs_in(state, _INTERVAL)
-    first, origin, latest = interval[0].issued, interval[0].origin, levels[0].latest
-    forecast = first.forecast
-    forecast.prediction, forecast.low, forecast.high, forecast.scale = prediction, low, high, scale
-    if not is_usable_forecast(forecast):
-        return NOT_A_BOUND, NOT_A_BOUND
-    latest.serial += 1
-    origin.calibrator, origin.revision = latest.calibrator, latest.revision
-    origin.serial = latest.serial
-    _issue_levels(levels, forecast, interval)
-    return first.lower, first.upper
-
-
-@entry_kernel
-def issue_point(levels: Array[Level], state: bytearray, prediction: float) -> tuple[float, float]:
-    return issue_one(levels, state, prediction, prediction, prediction, 1.0)
-
-
-@entry_kernel
-def learn_one(
-    levels: Array[Level],
-    stream: Array[Stream],
-    nodes: Array[Node],
-    state: bytearray,
-    actual: float,
-) -> int:
-    if len(state) != len(levels) * _INTERVAL_BYTES:
-        return Update.OTHER_ORIGIN.value
-    interval: Array[IntervalState] = structs_in(state, _INTERVAL)
-    origin, latest = interval[0].origin, levels[0].latest
-    if origin.calibrator != latest.calibrator or origin.revision != latest.revision:
-        return Update.OTHER_ORIGIN.value
-    if not _is_usable_label(levels, actual):
-        return Update.BAD_LABEL.value
-    if origin.serial:
-        # A restored calibrator uses serials again that it had given out after its snapshot.
-        lap, place = divmod(origin.serial, UPDATES_REMEMBERED)
-        content = np.float64(interval[0].issued.forecast.prediction).view(np.int64) % 65_521
-        fingerprint = (lap % 2**15 + 1) * 2**16 + content
-        if stream[0].updated[place] == fingerprint:
-            return Update.REPEATED.value
-        stream[0].updated[place] = fingerprint
-    _learn_levels(levels, stream, nodes, interval, actual)
-    return Update.LEARNED.value
-
-
-@entry_kernel
-def run_batch(
-    levels: Array[Level],
-    stream: Array[Stream],
-    nodes: Array[Node],
-    forecasts: Array[Forecast],
-    actuals: Floats,
-    queue: Array[Array[IntervalState]],
-    delay: int,
-    lower: Floats,
-    upper: Floats,
-) -> int:
-    """Answer each forecast, and learn from each label `delay` forecasts after its own.
-
-    `queue` is a ring of intervals. Labels left from an earlier batch lead `actuals`, and their
-    intervals lead the ring. Returns the first row that is unusable, having changed nothing, or -1.
-    """
-    waiting = len(actuals) - len(forecasts)
-    for row in range(len(forecasts)):
-        actual = actuals[waiting + row]
-        if not (is_usable_forecast(forecasts[row]) and _is_usable_label(levels, actual)):
-            return row
-    learned, head, tail = 0, 0, waiting
-    for row in range(len(forecasts)):
-        interval = queue[tail]
-        _issue_levels(levels, forecasts[row], interval)
-        for level in range(len(interval)):
-            issued = interval[level].issued
-            lower[row, level], upper[row, level] = issued.lower, issued.upper
-        tail = tail + 1 if tail + 1 < len(queue) else 0
-        while waiting + row - learned >= delay:
-            _learn_levels(levels, stream, nodes, queue[head], actuals[learned])
-            head = head + 1 if head + 1 < len(queue) else 0
-            learned += 1
-    return -1
-
-
-@entry_kernel
-def copy_at_once(sources: tuple[Records, ...], copies: tuple[Records, ...]) -> None:
-    """Copy arrays of bytes, with no other thread's event between them."""
-    for index in range(len(sources)):
-        source, copy = sources[index], copies[index]
-        for place in range(len(source)):
-            copy[place] = source[place]
-
-
-@entry_kernel
-def rebuild_levels(
-    levels: Array[Level], stream: Array[Stream], issued: Array[Issued], advice: Array[Advice]
+@kernel
+def issue(
+    stream: Stream,
+    forecast: Forecast,
+    context: Context,
+    estimate: Estimate,
+    issued: Array[Issued],
+    advice: Array[Advice],
 ) -> None:
-    for index in range(len(levels)):
-        level = levels[index]
-        rebuild(level.plan, level.calibration, level.adaptive, stream[0].recent, issued, advice)
+    """From the key's own calibration once it is warm, and until then from a pool."""
+    plans, key, is_adaptive = stream.plans, stream.key, stream.plans[0].method == ADAPTIVE
+    for level in range(len(plans)):
+        plan, interval, held = plans[level], issued[level], issued[level].forecast
+        _hold(forecast, held)
+        if level == 0 and is_adaptive:
+            estimate_error(key, held, context, estimate)
+        scale = estimate.scale if is_adaptive else held.scale
+        interval.own_unit, interval.sized_unit = scale / held.scale, 0.0
+        if key.has_key:
+            interval.sized_unit = estimate.unit if is_adaptive else _usual_error(key, held)
+        interval.is_pooled = not is_warm(stream.own[level])
+        interval.is_sized = (
+            interval.is_pooled
+            and key.has_key
+            and is_warm(stream.pools[level].sized)
+            and (is_adaptive or size_matters(key.law))
+        )
+        issuer = _issuer(stream, level, interval)
+        interval.is_issued, interval.is_warm, interval.has_advice = (
+            True,
+            is_warm(issuer),
+            is_adaptive,
+        )
+        interval.is_empty, lower, upper = issuer.radius == -np.inf, -np.inf, np.inf
+        radius = issuer.radius * scale * (interval.sized_unit if interval.is_sized else 1.0)
+        if interval.is_warm and is_adaptive:
+            shared, own = stream.shared_levels[level], stream.key_levels[level]
+            lower, upper = advise(
+                plan, key, shared, own, issuer, estimate, interval, radius, advice[level]
+            )
+        elif interval.is_empty:
+            lower = upper = held.prediction
+        elif interval.is_warm:
+            lower, upper = held.low - radius, held.high + radius
+        set_bounds(plan, interval, lower, upper)
+    if len(plans) > 1:
+        nest(plans, issued)
 
 
 @kernel
-def _is_usable_label(levels: Array[Level], actual: float) -> bool:
-    return is_usable(actual) and is_possible(levels[0].plan, actual)
-
-
-@kernel
-def _issue_levels(levels: Array[Level], forecast: Forecast, interval: Array[IntervalState]) -> None:
-    for index in range(len(levels)):
-        level, own = levels[index], interval[index]
-        issue(level.plan, level.calibration, level.adaptive, forecast, own.issued, own.advice)
-    if len(levels) > 1:
-        nest(levels["plan"], interval["issued"])
-
-
-@kernel
-def _learn_levels(
-    levels: Array[Level],
-    stream: Array[Stream],
-    nodes: Array[Node],
-    interval: Array[IntervalState],
-    actual: float,
+def learn(
+    stream: Stream, estimate: Estimate, issued: Array[Issued], advice: Array[Advice], actual: float
 ) -> None:
-    arena = Arena(nodes, stream)  # type: ignore[arg-type]
-    for index in range(len(levels)):
-        level, own = levels[index], interval[index]
-        learn(level.plan, level.calibration, level.adaptive, own.issued, own.advice, actual)
-        note_score(level.plan, level.calibration, arena, own.issued.forecast, actual)
-    if levels[0].adaptive.summary.labels:
-        note_recent(stream[0].recent, levels[0].adaptive, interval[0].issued.forecast, actual)
+    """Learn how the intervals did. `score` is apart, since a window can take a label back."""
+    plans, key, first = stream.plans, stream.key, issued[0]
+    for level in range(len(plans)):
+        plan, interval, issuer = plans[level], issued[level], _issuer(stream, level, issued[level])
+        if interval.has_advice:
+            shared, own = stream.shared_levels[level], stream.key_levels[level]
+            review(plan, key, shared, own, issuer, estimate, interval, advice[level], actual)
+        elif plan.method == ACI and interval.is_warm:
+            issuer.aci_shift += plan.aci_step * (plan.alpha - _is_aci_miss(interval, actual))
+    if first.has_advice:
+        learn_estimate(key, estimate, actual)
+    else:
+        _observe(stream, first.forecast, actual)
+
+
+@kernel
+def warm_up(
+    stream: Stream, arena: Arena, forecast: Forecast, scratch: Array[Issued], actual: float
+) -> None:
+    """Take a past label, for which no interval was issued."""
+    for interval in scratch:
+        _hold(forecast, interval.forecast)
+        interval.own_unit, interval.sized_unit = 1.0, 0.0
+    _observe(stream, scratch[0].forecast, actual)
+    score(stream, arena, scratch, actual)
+
+
+@kernel
+def score(stream: Stream, arena: Arena, issued: Array[Issued], actual: float) -> None:
+    """Add a label's score to the key's windows and to the pools."""
+    for level in range(len(stream.plans)):
+        plan, interval, pool = stream.plans[level], issued[level], stream.pools[level]
+        own = conformity_score(plan, interval.forecast, actual) / interval.own_unit
+        interval.own_number = interval.raw_number = interval.sized_number = NOT_SCORED
+        if stream.has_own:
+            interval.own_number = note_score(plan, stream.own[level], arena, own)
+        if stream.has_pool:
+            interval.raw_number = note_score(plan, pool.raw, arena, own)
+        score_sized(stream, arena, level, interval, actual)
+
+
+@kernel
+def score_sized(stream: Stream, arena: Arena, level: int, interval: Issued, actual: float) -> None:
+    if stream.key.has_key:
+        if interval.sized_unit == 0:
+            interval.sized_unit = _usual_error(stream.key, interval.forecast)
+        plan, sized = stream.plans[level], stream.pools[level].sized
+        own = conformity_score(plan, interval.forecast, actual) / interval.own_unit
+        interval.sized_number = note_score(plan, sized, arena, _sized(interval, own))
+
+
+@kernel
+def correct(
+    stream: Stream,
+    arena: Arena,
+    issued: Array[Issued],
+    former: float,
+    actual: float,
+    was_learned: bool,
+) -> None:
+    """Replace a label's scores, and its part in the counts of misses behind the guarantees."""
+    for level in range(len(stream.plans)):
+        plan, interval, pool = stream.plans[level], issued[level], stream.pools[level]
+        issuer, lower, upper = _issuer(stream, level, interval), interval.lower, interval.upper
+        if was_learned and interval.is_warm and (interval.is_pooled or stream.has_own):
+            if interval.has_advice:
+                issuer.lower_debt += int(actual < lower) - int(former < lower)
+                issuer.upper_debt += int(actual > upper) - int(former > upper)
+            elif plan.method == ACI:
+                change = int(_is_aci_miss(interval, actual)) - int(_is_aci_miss(interval, former))
+                issuer.aci_shift -= plan.aci_step * change
+        own = conformity_score(plan, interval.forecast, actual) / interval.own_unit
+        if stream.has_own:
+            correct_score(plan, stream.own[level], arena.nodes, interval.own_number, own)
+        correct_score(plan, pool.raw, arena.nodes, interval.raw_number, own)
+        correct_score(plan, pool.sized, arena.nodes, interval.sized_number, _sized(interval, own))
+    summary = stream.key.summary
+    if was_learned and issued[0].has_advice and summary.last_actual == former:
+        summary.last_actual = actual
+        summary.last_error = (actual - issued[0].forecast.prediction) / issued[0].forecast.scale
+
+
+@kernel
+def _hold(forecast: Forecast, held: Forecast) -> None:
+    held.prediction, held.scale = forecast.prediction, forecast.scale
+    held.low, held.high = min(forecast.low, forecast.high), max(forecast.low, forecast.high)
+
+
+@kernel
+def _observe(stream: Stream, forecast: Forecast, actual: float) -> None:
+    if stream.plans[0].method == ADAPTIVE:
+        observe(stream.key, forecast, actual)
+    elif stream.key.has_key:
+        size, error = abs(forecast.prediction), actual - forecast.prediction
+        note_error(stream.key.law, size / forecast.scale, error / forecast.scale, True)
+
+
+@kernel
+def _issuer(stream: Stream, level: int, interval: Issued) -> Calibration:
+    if not interval.is_pooled:
+        return stream.own[level]
+    return stream.pools[level].sized if interval.is_sized else stream.pools[level].raw
+
+
+@kernel
+def _usual_error(key: KeyState, forecast: Forecast) -> float:
+    return usual_error(key.law, abs(forecast.prediction) / forecast.scale)
+
+
+@kernel
+def _sized(interval: Issued, score: float) -> float:
+    is_known = interval.sized_unit > 0
+    return clip(score / interval.sized_unit, MAX_MAGNITUDE) if is_known else np.sign(score)
+
+
+@kernel
+def _is_aci_miss(issued: Issued, actual: float) -> bool:
+    return issued.is_empty or not issued.lower <= actual <= issued.upper

@@ -2,6 +2,7 @@ from .alerts.announcer import AlertStatus as AlertStatus
 from .calibration.driver import Learners as Learners
 from .engine import Monitor as Monitor
 from .events import Basis as Basis
+from .events import Categories as Categories
 from .events import Events as Events
 from .events import Served as Served
 from .events import Status as Status
@@ -23,6 +24,7 @@ from .records import key_text as key_text
 from .results import Results as Results
 from .settings import DEFAULT_WINDOW as DEFAULT_WINDOW
 from .settings import LOSSES as LOSSES
+from .settings import MAX_FEATURES as MAX_FEATURES
 from .settings import MAX_ID_LENGTH as MAX_ID_LENGTH
 from .settings import MAX_KEY_LENGTH as MAX_KEY_LENGTH
 from .settings import MAX_MAGNITUDE as MAX_MAGNITUDE

@@ -11,7 +11,7 @@ import numpy as np
 from streamconf import snapshots
 from streamconf.arrays import Records
 from streamconf.errors import InputError
-from streamconf.intervals.adaptive.method import revision
+from streamconf.intervals.adaptive.state import revision
 from streamconf.intervals.settings import DEFAULT_LEVEL, DEFAULT_METHOD, DEFAULT_WINDOW
 from streamconf.monitor.alerts.announcer import AlertStatus, Announcer, KeyNames
 from streamconf.monitor.calibration import memory

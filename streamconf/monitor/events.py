@@ -4,7 +4,8 @@ import math
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from enum import IntEnum
-from itertools import chain, compress
+from functools import lru_cache
+from itertools import chain, compress, islice, starmap
 from numbers import Integral, Real
 from typing import Any, NamedTuple, Self
 from uuid import UUID
@@ -17,11 +18,28 @@ from xxhash import xxh3_128_digest
 from streamconf.arrays import Flags, Floats, Records, Rows
 from streamconf.compiled import entry_kernel, kernel
 from streamconf.errors import InputError
+from streamconf.intervals.context import (
+    MAX_KEY_FIELDS,
+    Feature,
+    KeyFields,
+    feature_columns,
+    packed_feature,
+    time_column,
+)
+from streamconf.intervals.context import Categories as Categories
 from streamconf.intervals.issued import Forecast, is_usable_forecast
 from streamconf.intervals.plan import is_usable
-from streamconf.intervals.settings import MAX_LEVELS
+from streamconf.intervals.settings import MAX_FEATURES, MAX_LEVELS
 from streamconf.monitor.outcomes import NO_MODEL, Digest
-from streamconf.monitor.records import DEFAULT_MODEL, Input, Key, Label, Prediction, key_text
+from streamconf.monitor.records import (
+    DEFAULT_MODEL,
+    Input,
+    Key,
+    Label,
+    Prediction,
+    key_fields,
+    key_text,
+)
 from streamconf.monitor.settings import (
     MAX_ID_LENGTH,
     MAX_KEY_LENGTH,
@@ -32,9 +50,7 @@ from streamconf.monitor.settings import (
 from streamconf.structs import Array, Int8, Int32, Struct, UInt8
 from streamconf.times import (
     EARLIEST_SECONDS,
-    EARLIEST_TIME,
     LATEST_SECONDS,
-    LATEST_TIME,
     NO_TIME,
     epoch_millis,
 )
@@ -139,6 +155,11 @@ class Event(Struct):
     may_be_seconds: bool  # a time was a number that is more likely epoch seconds
 
 
+class KeyHashes(Struct):
+    digest: Digest
+    fields: KeyFields
+
+
 class Bounds(Struct):
     """A served interval at one level."""
 
@@ -150,6 +171,7 @@ class Bounds(Struct):
 
 
 _pack_event = struct.Struct("=16sqqdib??B??6x").pack  # an Event's fields, in order
+_pack_key = struct.Struct(f"=16sq{8 * MAX_KEY_FIELDS}s").pack
 
 
 class Events:
@@ -167,6 +189,7 @@ class Events:
         self.forecasts: Array[Array[Forecast]] = Forecast.zeros(len(rows), len(models))
         self.served: Array[Array[Bounds]] = Bounds.zeros(len(rows), 0)
         self.records: Sequence[Input] | None = None
+        self._features: Any = None
         if too_long := [code for code, key in enumerate(keys) if key and len(key) > MAX_KEY_LENGTH]:
             has_key = rows["is_prediction"] | rows["is_for_moment"]
             self.reject(has_key & np.isin(rows["key"], too_long), Status.BAD_KEY)
@@ -187,6 +210,7 @@ class Events:
         scale: ArrayLike | None = None,
         quantiles: tuple[ArrayLike, ArrayLike] | None = None,
         served: tuple[ArrayLike, ArrayLike] | None = None,
+        features: Mapping[str, Any] | None = None,
     ) -> Self:
         """Each column has a value for every event. NaN is a missing number.
 
@@ -197,6 +221,7 @@ class Events:
             key_codes: If given, `key` lists each key once, and these point into it.
             predictions: A column for each model, by name.
             served: The lower and upper bounds that were really given out, for the first model.
+            features: A column for each, by name: numbers, other values, or `Categories`.
         """
         if id is None and row is None and target_time is not None:
             row = np.full(len(np.asarray(target_time)), -1)
@@ -210,8 +235,8 @@ class Events:
             rows["is_prediction"], rows["served_model"] = np.logical_not(is_label), NO_MODEL
             rows["actual"] = _floats(actual)
             rows["has_actual"] = ~(rows["is_prediction"] & np.isnan(rows["actual"]))
-            rows["time"], has_bad_time = _times(time)
-            rows["target_time"], has_bad_target = _times(target_time)
+            rows["time"], has_bad_time = time_column(time)
+            rows["target_time"], has_bad_target = time_column(target_time)
             rows["key"], keys = _keys(key, key_codes)
             has_target = (rows["target_time"] != NO_TIME) | has_bad_target
             _identify_by_moment(rows, keys, np.flatnonzero(has_no_id & has_target))
@@ -222,10 +247,13 @@ class Events:
                 forecasts["prediction"] = points = _floats(column)
                 forecasts["low"], forecasts["high"] = map(_floats, quantiles or (points, points))
                 forecasts["scale"] = 1.0 if scale is None else _floats(scale)
+            events._features = feature_columns({} if features is None else features, len(rows))
             if served is not None:
                 lower, upper = (np.broadcast_to(_floats(each), len(rows)) for each in served)
                 [given] = (~(np.isnan(lower) & np.isnan(upper))).nonzero()
                 events._give_bounds(given, 0, lower[given, None], upper[given, None], Basis.SERVED)
+        except InputError:
+            raise
         except (ValueError, IndexError) as error:
             raise InputError(f"each column must have one value for each event: {error}") from None
         return events
@@ -270,6 +298,23 @@ class Events:
 
     def id_digest(self, row: int) -> bytes:
         return bytes(self.rows["id"][row].tobytes())
+
+    def features(self, names: Sequence[str] | None) -> Array[Array[Feature]]:
+        """By event. Of a record's, those with these names, or else the first 20."""
+        if self._features is not None:
+            return self._features  # type: ignore[no-any-return]
+        records = self.records if self.records and names != () else ()
+        given = [
+            (row, each.features)
+            for row, each in enumerate(records)
+            if isinstance(each, Prediction) and each.features is not None
+        ]
+        packed = [_packed_features(features, names) for _, features in given]
+        width = max(map(len, packed), default=0)
+        features: Array[Array[Feature]] = Feature.zeros(len(self), width // Feature.dtype.itemsize)
+        if width:
+            features.view(f"S{width}")[[row for row, _ in given], 0] = packed
+        return features
 
     def models_of(self, row: int) -> list[str]:
         """Those with a prediction in this row, in an order that no other row bears on."""
@@ -361,10 +406,18 @@ def _check_rows(rows: Array[Event], forecasts: Array[Array[Forecast]], statuses:
         statuses[row] = row_status(rows[row], forecasts[row])
 
 
-def key_digests(keys: Iterable[str | None]) -> Array[Digest]:
-    # The mark sets the empty key apart from no key.
-    digests: Array[Digest] = _digests(["" if key is None else f"={key}" for key in keys])
-    return digests
+def key_hashes(keys: Iterable[str | None]) -> Array[KeyHashes]:
+    hashes: Any = np.frombuffer(bytearray().join(map(_key_hashes, keys)), KeyHashes.dtype)
+    return hashes  # type: ignore[no-any-return]
+
+
+@lru_cache(2**14)
+def _key_hashes(key: str | None) -> bytes:
+    digest = _digest("" if key is None else f"={key}")  # the mark sets the empty key apart
+    if key is None or "|" not in key:
+        return _pack_key(digest, key is not None, digest[8:])
+    fields = [_digest(field)[8:] for field in key_fields(key)[:MAX_KEY_FIELDS]]
+    return _pack_key(digest, len(fields), b"".join(fields))
 
 
 def _digest(text: str) -> bytes:
@@ -434,7 +487,10 @@ def _read_rows(records: list[Any], kinds: list[bool]) -> tuple[Any, list[str | N
         if actual is None:
             actual = math.nan
         elif type(actual) is not float:
-            actual, fault = _as_float(actual), fault or (actual is UNSET) * Status.MISSING_FIELD
+            actual, fault = (
+                _as_float(actual),
+                fault or (record.actual is UNSET) * Status.MISSING_FIELD,
+            )
         may_be_seconds = (
             EARLIEST_SECONDS <= time <= LATEST_SECONDS
             or EARLIEST_SECONDS <= target <= LATEST_SECONDS
@@ -458,24 +514,6 @@ def _read_rows(records: list[Any], kinds: list[bool]) -> tuple[Any, list[str | N
 def _has_numeric_time(record: Input) -> bool:
     times = (record.time, record.target_time)
     return any(isinstance(each, Real) or str(each).isdigit() for each in times)
-
-
-def _times(column: ArrayLike | None) -> tuple[Records, Flags]:
-    """Epoch milliseconds, and which times were bad."""
-    times = np.asarray(NO_TIME if column is None else column)
-    if times.dtype.kind == "M":
-        times = times.astype("M8[ms]").astype(np.int64)
-    elif times.dtype.kind not in "iu":
-        times = np.array([_millis_or_bad(time) for time in times.tolist()], np.int64)
-    is_bad = (times != NO_TIME) & ((times < EARLIEST_TIME) | (times > LATEST_TIME))
-    return np.where(is_bad, NO_TIME, times), is_bad
-
-
-def _millis_or_bad(time: Any) -> int:
-    try:
-        return NO_TIME if time is None else epoch_millis(time)
-    except InputError:
-        return LATEST_TIME + 1
 
 
 def _keys(keys: Iterable[Key] | None, codes: ArrayLike | None) -> tuple[Records, list[str | None]]:
@@ -507,6 +545,13 @@ def _by_model(record: Prediction) -> Mapping[str, float | None]:
     if type(named) is not dict:  # a pandas Series, say
         named = dict(named.items()) if hasattr(named, "items") else {}  # type: ignore[union-attr]
     return named if record.prediction is None else {DEFAULT_MODEL: record.prediction, **named}
+
+
+def _packed_features(features: Any, names: Sequence[str] | None) -> bytes:
+    if not hasattr(features, "items"):
+        return b""
+    pairs = features.items() if names is None else ((name, features.get(name)) for name in names)
+    return b"".join(starmap(packed_feature, islice(pairs, MAX_FEATURES)))
 
 
 def _is_model_name(model: object) -> bool:

@@ -36,7 +36,7 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     quantiles: tuple[float, float] | dict[str, tuple[float, float]] | None = None
     predictions: dict[str, float | None] | None = None
     features: dict[str, Any] | None = None
-    """For models that the service hosts. A `Monitor` ignores them."""
+    """Numbers and categories, for the adaptive method and for hosted models."""
     served: tuple[Any, ...] | None = None
     """The lower and upper bound that the caller really gave out, or a pair for each level."""
     target_time: Time = None

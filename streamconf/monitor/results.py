@@ -21,6 +21,7 @@ from streamconf.structs import Array
 from streamconf.times import NO_TIME, as_datetime, horizon_text
 
 _BASES = Basis.names()
+_BAND_FIELDS = ("lower", "upper", "basis")
 _PAIR = np.dtype([("row", np.intp), ("id", "V16"), ("actual", float)])
 
 
@@ -75,19 +76,20 @@ class Results:
     @staticmethod
     def interval_fields(levels: Sequence[float]) -> list[str]:
         """The names of `intervals`, in order."""
-        bands = [f"{side}_{level}" for level in levels for side in ("lower", "upper")]
+        bands = [f"{field}_{level}" for level in levels for field in _BAND_FIELDS]
         return ["model", "prediction", "lower", "upper", "basis", *bands * (len(levels) > 1)]
 
     def intervals(self, as_codes: bool = False) -> dict[str, Records]:
         """Columns for the `answered` rows. Codes point into `events.models` and `Basis`."""
         rows = self.answered
-        model, basis = self.answers["model"][rows], self.bounds["basis"][rows, 0]
+        model, bounds = self.answers["model"][rows], self.bounds
         prediction = self.events.forecasts["prediction"][rows, model]
+        bands = [level[field][rows] for level in bounds.T for field in _BAND_FIELDS]
         if not as_codes:
             model = np.array(self.events.models, object)[model]
-            basis = np.array(_BASES, object)[basis]
-        bands = [level[side][rows] for level in self.bounds.T for side in ("lower", "upper")]
-        columns = [model, prediction, *bands[:2], basis, *bands]
+            bases = np.array(_BASES, object)
+            bands = [band if band.dtype == float else bases[band] for band in bands]
+        columns = [model, prediction, *bands[: len(_BAND_FIELDS)], *bands]
         return dict(zip(self.interval_fields(self.levels), columns, strict=False))
 
     def keys(self, rows: Rows) -> Records:

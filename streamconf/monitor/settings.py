@@ -5,6 +5,7 @@ import msgspec
 from streamconf.alerts.settings import DEFAULT_FALSE_ALARM_RATE, require_alarm_settings
 from streamconf.errors import SettingsError
 from streamconf.intervals.settings import DEFAULT_WINDOW as DEFAULT_WINDOW
+from streamconf.intervals.settings import MAX_FEATURES as MAX_FEATURES
 from streamconf.intervals.settings import MAX_MAGNITUDE as MAX_MAGNITUDE
 from streamconf.intervals.settings import METHODS as METHODS
 from streamconf.intervals.settings import SIDES as SIDES
@@ -19,9 +20,10 @@ MAX_MODELS = 100
 MAX_MODEL_NAME = 200
 _FOR_EVER = 2**61
 LOSSES = ("squared", "absolute", "pinball", "interval_score")
+_FREE = ("confidence_level", "integer")  # the levels are compared as a tuple
 # What is learned under one value of these means nothing under another.
 _LASTING = (
-    *(name for name in IntervalSettings.__struct_fields__ if name != "confidence_level"),
+    *(name for name in IntervalSettings.__struct_fields__ if name not in _FREE),
     *("levels", "loss", "quantile", "model_window", "model_alpha", "per_key_models"),
 )
 
@@ -38,6 +40,8 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
     max_waiting: int = DEFAULT_MAX_WAITING
     """Past this many predictions, a sample waits. It also caps early labels and finished ids."""
     max_keys: int = DEFAULT_MAX_KEYS
+    features: tuple[str, ...] | None = None
+    """Those of a record's features that intervals learn from. By default, all."""
     tolerance: float | None = None
     false_alarm_rate: float = DEFAULT_FALSE_ALARM_RATE
     label_deadline: str | None = None
@@ -58,6 +62,7 @@ class MonitorSettings(IntervalSettings, frozen=True, kw_only=True):
         super().__post_init__()
         require_range("max_waiting", self.max_waiting, 1, 100_000_000)
         require_range("max_keys", self.max_keys, 1, 10_000_000)
+        require_range("the number of features", len(self.features or ()), 0, MAX_FEATURES)
         require_alarm_settings(self.levels[0], self.tolerance, self.false_alarm_rate)
         for name in ("max_wait", "label_deadline"):
             _millis(name, getattr(self, name))

@@ -1,1 +1,1 @@
-"""The adaptive method: a weighted mean of simple interval experts, widened when it owes covers."""
+"""The adaptive method: one model of the error's shift and spread, and quantiles around it."""

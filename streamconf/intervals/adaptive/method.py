@@ -1,140 +1,120 @@
-"""The adaptive method's state for one stream and level, and its two steps."""
+"""The adaptive method at one level: from an estimate to bounds, and back from the label."""
 
 import numpy as np
 
 from streamconf.compiled import kernel
-from streamconf.intervals.adaptive.control import settle, stretch
+from streamconf.intervals.adaptive.control import (
+    debt_widening,
+    group_widening,
+    settle,
+    settle_groups,
+)
 from streamconf.intervals.adaptive.experts import (
-    ExpertState,
-    Frames,
-    SideAdvice,
-    combine,
-    frame_experts,
-    reweigh,
-    track_quantiles,
+    blend,
+    centre_of,
+    edge_of,
+    shared_bound,
+    teach_experts,
+    track_shared,
 )
-from streamconf.intervals.adaptive.summary import (
-    Context,
-    ErrorSummary,
-    clipped_actual,
-    is_informed,
-    learning_pace,
-    read_context,
-    review_context,
-    summarise,
-)
+from streamconf.intervals.adaptive.learning import clipped_error, is_current
+from streamconf.intervals.adaptive.state import Advice, Estimate, KeyLevel, KeyState, SharedLevel
+from streamconf.intervals.adaptive.vectors import clip
+from streamconf.intervals.calibration import Calibration
 from streamconf.intervals.issued import Issued
 from streamconf.intervals.plan import Plan
-from streamconf.structs import Struct
-
-REVISION = 1
-"""Raise it whenever the method changes. What another revision has learned is then rebuilt."""
-
-
-class Side(Struct):
-    experts: ExpertState
-    debt: float
-
-
-class AdaptiveState(Struct):
-    """All zeros is the state before any label."""
-
-    summary: ErrorSummary
-    lower: Side
-    upper: Side
-
-
-class Advice(Struct):
-    """What each expert said for one prediction, and what it knew."""
-
-    context: Context
-    lower: SideAdvice
-    upper: SideAdvice
-
 
 LOWER, UPPER = -1.0, 1.0
 _LEAST_REACH = 0.5  # so that a bound which sits on the centre can still be moved
-_MOST_USUAL_REACH = 3.0  # in typical errors, which a spike does not inflate
+_MOST_USUAL_REACH = 3.0  # in units, which a spike does not inflate
 # A value that repeats, such as zero sales, must not be missed by a hair or by a last digit.
 _MARGIN, _ROUNDING = 0.005, 2e-15
 
 
-def revision() -> str:
-    """What learned state is stored with. Experts are stored by place, so their order is in it."""
-    return f"{REVISION}: {', '.join(Frames._fields)}"
-
-
 @kernel
 def advise(
-    plan: Plan, state: AdaptiveState, radius: float, issued: Issued, advice: Advice
-) -> tuple[float, float]:
-    """Bounds for the forecast in `issued`. `radius` is the plain window's."""
-    read_context(state.summary, issued.forecast, advice.context)
-    lower = _outward_bound(plan, state, radius, issued, advice, LOWER) if plan.has_lower else np.inf
-    upper = _outward_bound(plan, state, radius, issued, advice, UPPER) if plan.has_upper else np.inf
-    return -lower, upper
-
-
-@kernel
-def review(plan: Plan, state: AdaptiveState, issued: Issued, advice: Advice, actual: float) -> None:
-    """Learn from the label of an interval that this state advised on."""
-    summary, forecast = state.summary, issued.forecast
-    clipped = clipped_actual(summary, forecast, actual)
-    review_context(summary, forecast, advice.context, clipped)
-    if plan.has_lower:
-        _review_side(plan, state, issued, advice, LOWER, actual, clipped)
-    if plan.has_upper:
-        _review_side(plan, state, issued, advice, UPPER, actual, clipped)
-    summarise(summary, forecast, advice.context.expected_error, actual)
-
-
-@kernel
-def amend(plan: Plan, state: AdaptiveState, issued: Issued, former: float, actual: float) -> None:
-    """Take a correction of a label that was reviewed."""
-    state.lower.debt += int(actual < issued.lower) - int(former < issued.lower)
-    state.upper.debt += int(actual > issued.upper) - int(former > issued.upper)
-
-
-@kernel
-def _outward_bound(
-    plan: Plan, state: AdaptiveState, radius: float, issued: Issued, advice: Advice, sign: float
-) -> float:
-    forecast, context = issued.forecast, advice.context
-    if sign == UPPER:
-        side, edge, own = state.upper, forecast.high, advice.upper
-    else:
-        side, edge, own = state.lower, forecast.low, advice.lower
-    frames = frame_experts(sign, edge, forecast.scale, context)
-    combine(side.experts, plan.tail, frames, sign * edge + radius * forecast.scale, own)
-    share = stretch(side.debt, state.summary.lag)
-    if share == np.inf:
-        return np.inf
-    bound, most_reach = own.blend, _MOST_USUAL_REACH * forecast.scale * context.typical_error
-    usual_reach = min(side.experts.blend_loss / plan.tail, most_reach)
-    centre = sign * (forecast.prediction + forecast.scale * context.expected_error)
-    reach = max(abs(bound - centre), _LEAST_REACH * usual_reach)
-    margin = _MARGIN * min(reach, usual_reach) + _ROUNDING * (abs(bound) + abs(edge))
-    return bound + share * reach + margin
-
-
-@kernel
-def _review_side(
     plan: Plan,
-    state: AdaptiveState,
+    key: KeyState,
+    shared: SharedLevel,
+    own: KeyLevel,
+    issuer: Calibration,
+    estimate: Estimate,
+    issued: Issued,
+    radius: float,
+    advice: Advice,
+) -> tuple[float, float]:
+    """The lower and upper bound. `radius` is that of the issuer's window."""
+    lag, unit = (
+        key.shared.lag if issued.is_pooled else key.summary.lag,
+        estimate.scale * estimate.unit,
+    )
+    widening, lower, upper = group_widening(key.shared, shared, estimate), -np.inf, np.inf
+    for sign in (LOWER, UPPER):
+        if sign == UPPER:
+            quantile, experts, side, debt = shared.upper, own.upper, advice.upper, issuer.upper_debt
+        else:
+            quantile, experts, side, debt = shared.lower, own.lower, advice.lower, issuer.lower_debt
+        side.is_given, share = False, widening + debt_widening(debt, lag)
+        if share == np.inf or not (plan.has_upper if sign == UPPER else plan.has_lower):
+            continue
+        edge = edge_of(sign, estimate)
+        bound = window = edge + radius
+        if unit > 0:
+            bound = shared_bound(quantile, key.summary, plan.tail, sign, estimate, window)
+            bound = blend(experts, key.summary, plan.tail, sign, estimate, bound, window, side)
+        usual = min(experts.blend_loss / plan.tail, _MOST_USUAL_REACH * unit)
+        reach = max(abs(bound - centre_of(sign, estimate)), _LEAST_REACH * usual)
+        bound += share * reach + _MARGIN * min(reach, usual) + _ROUNDING * (abs(bound) + abs(edge))
+        if not abs(bound) < np.inf:  # wild scales can overflow
+            side.is_given = False
+        elif sign == UPPER:
+            upper = bound
+        else:
+            lower = -bound
+    return lower, upper
+
+
+@kernel
+def review(
+    plan: Plan,
+    key: KeyState,
+    shared: SharedLevel,
+    own: KeyLevel,
+    issuer: Calibration,
+    estimate: Estimate,
     issued: Issued,
     advice: Advice,
-    sign: float,
     actual: float,
-    clipped: float,
 ) -> None:
-    forecast, context = issued.forecast, advice.context
-    if sign == UPPER:
-        side, edge, own, bound = state.upper, forecast.high, advice.upper, issued.upper
-    else:
-        side, edge, own, bound = state.lower, forecast.low, advice.lower, -issued.lower
-    side.debt = settle(side.debt, plan.tail, state.summary.lag, sign * actual > bound)
-    if is_informed(context):
-        frames = frame_experts(sign, edge, forecast.scale, context)
-        typical, pace = forecast.scale * context.typical_error, learning_pace(state.summary)
-        track_quantiles(side.experts, plan.tail, frames, typical, sign * clipped, pace)
-        reweigh(side.experts, plan.tail, own, sign * clipped, pace)
+    """Learn from the label of an interval that `advise` gave."""
+    model, summary, tail = key.shared, key.summary, plan.tail
+    if issued.is_warm:
+        lag = model.lag if issued.is_pooled else summary.lag
+        issuer.lower_debt = settle(issuer.lower_debt, tail, lag, actual < issued.lower)
+        issuer.upper_debt = settle(issuer.upper_debt, tail, lag, actual > issued.upper)
+        settle_groups(
+            model, shared, plan.alpha, estimate, not issued.lower <= actual <= issued.upper
+        )
+    if not is_current(summary, estimate):
+        return
+    error = clipped_error(summary, estimate.forecast.prediction, estimate.scale, actual)
+    standard = clip((error / estimate.unit - estimate.shift) / estimate.spread, 1e3)
+    for sign in (LOWER, UPPER):
+        if sign == UPPER:
+            quantile, experts, side, is_asked = (
+                shared.upper,
+                own.upper,
+                advice.upper,
+                plan.has_upper,
+            )
+        else:
+            quantile, experts, side, is_asked = (
+                shared.lower,
+                own.lower,
+                advice.lower,
+                plan.has_lower,
+            )
+        if is_asked:
+            track_shared(quantile, tail, model.lag, sign * standard)
+            if key.is_equipped and not issued.is_pooled:
+                teach_experts(experts, summary, tail, sign, estimate, side, error)

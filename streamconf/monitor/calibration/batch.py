@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 from streamconf.arrays import Floats, Records
 from streamconf.compiled import kernel
+from streamconf.intervals.context import Feature
 from streamconf.intervals.issued import Forecast, is_usable_forecast
 from streamconf.intervals.plan import is_possible
 from streamconf.monitor.calibration.memory import State
-from streamconf.monitor.events import Bounds, Event, Status, row_status
+from streamconf.monitor.events import Bounds, Event, KeyHashes, Status, row_status
 from streamconf.monitor.join.table import NONE
 from streamconf.monitor.join.waiting import EARLY, FINISHED, MOMENTS, Join, forecast_after
-from streamconf.monitor.outcomes import NO_MODEL, Answer, Digest, Outcome
+from streamconf.monitor.outcomes import NO_MODEL, Answer, Outcome
 from streamconf.structs import Array
 
 
@@ -20,7 +21,8 @@ class Batch(NamedTuple):
     events: Array[Event]
     forecasts: Array[Array[Forecast]]  # by event and column
     given_bounds: Array[Array[Bounds]]  # by event and level
-    key_digests: Array[Digest]
+    features: Array[Array[Feature]]
+    key_hashes: Array[KeyHashes]
     model_columns: Records  # by model slot: its column of forecasts, or NO_MODEL
     new_columns: Records  # those whose model has no slot yet
     is_warm_start: bool

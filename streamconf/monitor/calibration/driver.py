@@ -14,7 +14,7 @@ from streamconf.monitor.calibration.batch import Batch
 from streamconf.monitor.calibration.kernel import Stop, run_events
 from streamconf.monitor.calibration.memory import State
 from streamconf.monitor.champion.selector import ModelSelector
-from streamconf.monitor.events import Bounds, Events, key_digests
+from streamconf.monitor.events import Bounds, Events, key_hashes
 from streamconf.monitor.join.sampling import thin
 from streamconf.monitor.join.waiting import WAITING, leave_out_all
 from streamconf.monitor.outcomes import NO_MODEL, Answer, Outcome
@@ -73,12 +73,14 @@ class Driver:
     def _start(self, events: Events, is_warm_start: bool) -> None:
         self._events, self._findings = events, Findings([], [])
         self._step = self._losses_passed = 0
+        settings = self._selector.settings
         model_columns, new_columns, losses = self._model_arrays(len(events))
         self._batch = Batch(
             events.rows,
             events.forecasts,
             events.served,
-            key_digests(events.keys),
+            events.features(settings.features if settings.method == "adaptive" else ()),
+            key_hashes(events.keys),
             model_columns,
             new_columns,
             is_warm_start,

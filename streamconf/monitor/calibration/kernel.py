@@ -94,7 +94,7 @@ def _take_event(state: State, batch: Batch, row: int, outcome: Outcome) -> tuple
         event.target_time = in_millis(head.clock, event.target_time)
     digest = event.id
     if event.is_for_moment:
-        digest = name_moment(head, batch.key_digests[event.key], event.target_time)
+        digest = name_moment(head, batch.key_hashes[event.key].digest, event.target_time)
     slot = NONE if batch.is_warm_start else find(join.ids, digest)
     status = judge(state, batch, row, slot)
     if status == Status.ACCEPTED.value and event.is_prediction:

@@ -3,15 +3,12 @@
 import math
 
 from streamconf.arrays import Floats
-from streamconf.compiled import kernel
+from streamconf.compiled import kernel, view_kernel
+from streamconf.intervals import stream as intervals
 from streamconf.intervals.issued import interval_width
-from streamconf.monitor.calibration.keys import (
-    correct_levels,
-    count_label,
-    learn_levels,
-    score_levels,
-)
+from streamconf.monitor.calibration.keys import count_label
 from streamconf.monitor.calibration.memory import State
+from streamconf.monitor.calibration.streams import keep_recent, stream_of
 from streamconf.monitor.champion.models import loss_of
 from streamconf.monitor.events import Event
 from streamconf.monitor.join.corrections import note_correction, note_label
@@ -67,9 +64,8 @@ def score(state: State, entry: JoinEntry, outcome: Outcome) -> None:
     head, issued = state.join.head[0], state.join.issued[entry.row]
     for model in range(len(issued)):
         if issued[model, 0].is_issued:
-            score_levels(
-                state.plans, state.keys, entry.key_slot, model, issued[model], entry.actual
-            )
+            stream = _stream(state, entry.key_slot, model)
+            intervals.score(stream, state.streams.arena, issued[model], entry.actual)
     _count(state, entry, entry.key_slot, 1)
     note_delay(head.sample, entry.serial)
     note_label(head.corrections)
@@ -87,8 +83,11 @@ def learn(state: State, slot: int, outcome: Outcome) -> None:
     issued, advice, actual = join.issued[entry.row], join.advice[entry.advice_row], entry.actual
     for model in range(len(issued)):
         if issued[model, 0].is_issued:
-            learn_levels(
-                state.plans, state.keys, entry.key_slot, model, issued[model], advice[model], actual
+            stream = _stream(state, entry.key_slot, model)
+            estimate = join.estimates[entry.advice_row, model]
+            intervals.learn(stream, estimate, issued[model], advice[model], actual)
+            keep_recent(
+                state.plans[0], state.streams, entry.key_slot, model, issued[model, 0], actual
             )
     served, digest = join.served[entry.row, 0], join.ids.slots[slot].digest
     side = int(actual > served.upper) - int(actual < served.lower)
@@ -106,9 +105,8 @@ def correct(state: State, entry: JoinEntry, actual: float, was_learned: bool) ->
     slot, former = WHOLE_STREAM if is_evicted else entry.key_slot, entry.actual
     for model in range(len(issued)):
         if issued[model, 0].is_issued:
-            correct_levels(
-                plans, state.keys, slot, model, issued[model], former, actual, was_learned
-            )
+            stream, arena = _stream(state, slot, model), state.streams.arena
+            intervals.correct(stream, arena, issued[model], former, actual, was_learned)
     served, width = state.join.served[entry.row, 0], 0.0
     if served.is_bounded:
         prediction = issued[entry.model, 0].forecast.prediction
@@ -117,6 +115,12 @@ def correct(state: State, entry: JoinEntry, actual: float, was_learned: bool) ->
     for sign in (-1, 1):
         _count(state, entry, slot, sign)
         entry.actual = actual
+
+
+@view_kernel
+def _stream(state: State, slot: int, model: int) -> intervals.Stream:
+    is_keyless = state.keys.rows[slot].is_keyless
+    return stream_of(state.plans, state.streams, slot, model, is_keyless, True)
 
 
 @kernel

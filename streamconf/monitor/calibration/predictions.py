@@ -1,16 +1,14 @@
 """What a prediction does to the state: it gets its intervals, and waits for its label."""
 
-from streamconf.compiled import kernel
+from streamconf.compiled import kernel, zero_out
+from streamconf.intervals.context import Context
 from streamconf.intervals.issued import Issued, is_bounded, is_usable_forecast
 from streamconf.intervals.plan import Plan
+from streamconf.intervals.stream import issue, warm_up
 from streamconf.monitor.calibration.batch import Batch
-from streamconf.monitor.calibration.keys import (
-    count_prediction,
-    find_or_admit,
-    issue_levels,
-    warm_start_levels,
-)
+from streamconf.monitor.calibration.keys import count_prediction, find_or_admit
 from streamconf.monitor.calibration.memory import State
+from streamconf.monitor.calibration.streams import stream_of
 from streamconf.monitor.champion.models import choose_model
 from streamconf.monitor.events import Basis, Bounds
 from streamconf.monitor.join.clock import advance, trusted_time
@@ -36,8 +34,8 @@ def take_prediction(
 ) -> tuple[int, float]:
     """`slot` is its label's, if that came first. Returns its slot and label, if it has one."""
     join, head, event, signal = state.join, state.join.head[0], batch.events[row], outcome.signal
-    key = batch.key_digests[event.key]
-    key_slot = outcome.key_slot = find_or_admit(state.keys, key, outcome)
+    key = batch.key_hashes[event.key]
+    key_slot = outcome.key_slot = find_or_admit(state.keys, state.streams, key, outcome)
     signal.ends_wrong_times = advance(head.clock, event.time)
     note_prediction(head.sample, join.ids.queues[WAITING].length, head.max_waiting)
     has_label, actual = event.has_actual, event.actual
@@ -51,13 +49,13 @@ def take_prediction(
     if event.target_time != NO_TIME:
         if head.earliest_target == NO_TIME or event.target_time < head.earliest_target:
             head.earliest_target = event.target_time
-        digest = name_moment(head, key, event.target_time)
+        digest = name_moment(head, key.digest, event.target_time)
         entry.draw, moment = draw(digest), join.entries[link_to_moment(join, slot, digest)]
         if moment.is_labelled and not has_label:
             has_label, actual, signal.match = True, moment.actual, Match.CLAIMED.value
     entry.key_slot, entry.key_serial = key_slot, state.keys.rows[key_slot].serial
     entry.row = take_row(head.rows, join.spare_rows)
-    entry.advice_row = take_row(head.advice_rows, join.spare_advice_rows)
+    entry.advice_row = take_row(head.advice_rows, join.spare_advice_rows) if head.has_advice else 0
     state.keys.rows[key_slot].waiting += 1
     _answer(state, batch, row, entry)
     if has_label or entry.draw < head.sample.share:
@@ -69,12 +67,25 @@ def take_prediction(
 
 @kernel
 def warm_start(state: State, batch: Batch, row: int, outcome: Outcome) -> None:
-    event = batch.events[row]
-    slot = outcome.key_slot = find_or_admit(state.keys, batch.key_digests[event.key], outcome)
+    """Teach the windows and the size of errors alone. Prompt labels would mislead on late ones."""
+    event, join, keys = batch.events[row], state.join, state.keys
+    slot = outcome.key_slot = find_or_admit(
+        keys, state.streams, batch.key_hashes[event.key], outcome
+    )
+    issued = join.issued[join.head[0].rows.used]  # a row that is not in use
     for model, column in enumerate(batch.model_columns):
         if column != NO_MODEL and is_usable_forecast(batch.forecasts[row, column]):
-            forecast = batch.forecasts[row, column]
-            warm_start_levels(state.plans, state.keys, slot, model, forecast, event.actual)
+            stream = stream_of(
+                state.plans, state.streams, slot, model, keys.rows[slot].is_keyless, True
+            )
+            warm_up(
+                stream,
+                state.streams.arena,
+                batch.forecasts[row, column],
+                issued[model],
+                event.actual,
+            )
+    zero_out(issued)
 
 
 @kernel
@@ -82,12 +93,16 @@ def _answer(state: State, batch: Batch, row: int, entry: JoinEntry) -> None:
     """Issue an interval for each model that has a forecast, and serve one of them."""
     plans, keys, slot, given_model = state.plans, state.keys, entry.key_slot, NO_MODEL
     issued, advice = state.join.issued[entry.row], state.join.advice[entry.advice_row]
+    event, estimates = batch.events[row], state.join.estimates[entry.advice_row]
+    fields = batch.key_hashes[event.key].fields
+    context = Context(event.time, event.target_time, fields, batch.features[row])
     for model, column in enumerate(batch.model_columns):
         issued[model, 0].is_issued = False
         if column != NO_MODEL and is_usable_forecast(batch.forecasts[row, column]):
             forecast = batch.forecasts[row, column]
-            issue_levels(plans, keys, slot, model, forecast, issued[model], advice[model])
-            if column == batch.events[row].served_model:
+            stream = stream_of(plans, state.streams, slot, model, keys.rows[slot].is_keyless, True)
+            issue(stream, forecast, context, estimates[model], issued[model], advice[model])
+            if column == event.served_model:
                 given_model = model
     entry.model = choose_model(state.models, issued, given_model, keys.rows[slot].champion)
     batch.answers[row].model = batch.model_columns[entry.model]

@@ -11,7 +11,7 @@ import numpy as np
 
 from streamconf.arrays import Records
 from streamconf.compiled import entry_kernel, kernel
-from streamconf.intervals.adaptive.method import Advice
+from streamconf.intervals.adaptive.state import Advice, Estimate
 from streamconf.intervals.issued import Issued
 from streamconf.monitor.events import Bounds
 from streamconf.monitor.join.clock import Clock, is_far_ahead
@@ -60,6 +60,7 @@ class JoinHead(Struct):
     corrections: Corrections
     rows: RowUse
     advice_rows: RowUse
+    has_advice: int  # only the adaptive method does
     earliest_target: int  # of any forecast, or NO_TIME
     moment: Digest  # that of the event at hand
     next_forecast: int  # the next to get `moment_actual`, or NONE
@@ -76,6 +77,7 @@ class Join(NamedTuple):
     served: Array[Array[Bounds]]  # by row and level
     issued: Array[Array[Array[Issued]]]  # by row, model slot and level
     spare_advice_rows: Records
+    estimates: Array[Array[Estimate]]  # by advice row and model slot
     advice: Array[Array[Array[Advice]]]
 
 
@@ -144,7 +146,8 @@ def retire(join: Join, keys: Records, slot: int, queue: int) -> None:
     head, entry = join.head[0], join.entries[slot]
     if join.ids.slots[slot].queue != CORRECTABLE:
         keys[entry.key_slot].waiting -= 1
-        _free_row(head.advice_rows, join.spare_advice_rows, entry.advice_row)
+        if head.has_advice:
+            _free_row(head.advice_rows, join.spare_advice_rows, entry.advice_row)
         entry.since = max(entry.since, head.clock.now)
     if queue == FINISHED:
         _free_row(head.rows, join.spare_rows, entry.row)

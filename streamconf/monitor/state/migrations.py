@@ -7,14 +7,25 @@ import numpy as np
 from streamconf.arrays import Records, resized
 from streamconf.compiled import entry_kernel
 from streamconf.intervals import migrations as intervals
+from streamconf.intervals.adaptive.state import LONG_SEASON, SHORT_SEASON
+from streamconf.intervals.calibration import Pool
+from streamconf.intervals.recent import RecentLabel
+from streamconf.intervals.sizes import SizeLaw
 from streamconf.intervals.window import GROWTH, ArenaUse
 from streamconf.monitor.alerts.kernel import AlertsHead, AlertTests
-from streamconf.monitor.calibration.keys import BLANK, KeysHead, TallySums
+from streamconf.monitor.calibration.keys import KeyRow, KeysHead, TallySums
 from streamconf.monitor.calibration.memory import State, reset_head
-from streamconf.monitor.events import Basis, Bounds, Status, key_digests
+from streamconf.monitor.calibration.streams import (
+    BLANK,
+    KEYS_WITH_LONG_SEASONS,
+    Allotment,
+    StreamsHead,
+)
+from streamconf.monitor.events import Basis, Bounds, Status, key_hashes
 from streamconf.monitor.join.sampling import draw
 from streamconf.monitor.join.table import indexed_table
 from streamconf.monitor.join.waiting import ID_QUEUES, WAITING, JoinEntry, JoinHead
+from streamconf.monitor.outcomes import WHOLE_STREAM
 from streamconf.monitor.records import key_fields
 from streamconf.snapshots import Arrays, Migrations, converted
 from streamconf.times import NO_TIME
@@ -28,10 +39,9 @@ _UNCHANGED = {
     "keys.table.slots": "key_slots",
     "keys.table.queues": "key_queues",
     "keys.table.use": "key_use",
-    "keys.rows": "keys",
-    "keys.arena.nodes": "nodes",
+    "streams.arena.nodes": "nodes",
 }
-_RENAMED = {"row": "ticket_row", "advice_row": "ticket_row", "adaptive_rows": "learners"}
+_RENAMED = {"row": "ticket_row", "advice_row": "ticket_row"}
 
 
 def _from_version_1(facts: Any, old: Arrays) -> tuple[Any, Arrays]:
@@ -41,7 +51,7 @@ def _from_version_1(facts: Any, old: Arrays) -> tuple[Any, Arrays]:
     new["statuses"] = resized(old["statuses"], len(Status))
     new["alerts.head"] = converted(old["watch_head"], AlertsHead.dtype)
     new["alerts.rows"] = converted(old["watches"], AlertTests.dtype)
-    new |= _join(old, facts["settings"]["method"]) | _keys(old)
+    new |= _join(old, facts["settings"]["method"]) | _keys(old, facts["key_names"]) | _streams(old)
     for name in (name for name in old if name.startswith("contest/")):
         new[name.replace("contest", "comparison", 1)] = old[name]
     facts["models"]["comparisons"] = facts["models"].pop("contests")
@@ -51,7 +61,7 @@ def _from_version_1(facts: Any, old: Arrays) -> tuple[Any, Arrays]:
 
 
 def _join(old: Arrays, method: str) -> Arrays:
-    issued, advice = intervals.issued_and_advice(old.pop("tickets"), method)
+    issued, has_advice = intervals.issued(old.pop("tickets")), method == "adaptive"
     entries = converted(old["entries"], JoinEntry.dtype, _RENAMED)
     waiting = entries[old["id_slots"]["queue"] == WAITING]
     chosen, served = issued[waiting["row"], waiting["model"]], Bounds.zeros(*issued.shape[::2])
@@ -59,16 +69,16 @@ def _join(old: Arrays, method: str) -> Arrays:
     served["basis"][waiting["row"]] = np.where(chosen["is_bounded"], source, Basis.WARMING_UP)
     for field in ("lower", "upper", "is_bounded"):
         served[field][waiting["row"]] = chosen[field]
+    entries["advice_row"] *= has_advice
     entries["key_serial"] = old["keys"]["serial"][entries["key_slot"]]
     _draw_all(old["id_slots"]["digest"].copy(), entries)
     return {
-        "join.head": _join_head(old["join_head"]),
+        "join.head": _join_head(old["join_head"], has_advice),
         "join.ids.queues": resized(old["id_queues"], ID_QUEUES),
-        "join.spare_advice_rows": old["spare_rows"].copy(),
+        "join.spare_advice_rows": old["spare_rows"].copy() if has_advice else old["spare_rows"][:0],
         "join.entries": entries,
         "join.served": served,
         "join.issued": issued,
-        "join.advice": advice,
     }
 
 
@@ -78,12 +88,13 @@ def _draw_all(digests: Records, entries: Records) -> None:
         entries[slot].draw = draw(digests[slot])
 
 
-def _join_head(old: Records) -> Records:
+def _join_head(old: Records, has_advice: bool) -> Records:
     head: Records = JoinHead.zeros(1)
     reset_head(head)
     for field in ("expired_predictions", "expired_labels"):
         head[field] = old[field]
-    head["rows"] = head["advice_rows"] = (old["ticket_rows"][0], old["spare_count"][0])
+    head["rows"], head["has_advice"] = (old["ticket_rows"][0], old["spare_count"][0]), has_advice
+    head["advice_rows"] = head["rows"] if has_advice else 0
     clock = head["clock"]
     clock["now"] = clock["latest"] = old["clock"]
     clock["recent_claims"], clock["claims"] = old["recent_times"], old["timed_predictions"]
@@ -93,23 +104,42 @@ def _join_head(old: Records) -> Records:
     return head
 
 
-def _keys(old: Arrays) -> Arrays:
-    cells, head = old["cells"], converted(old["keys_head"], KeysHead.dtype, _RENAMED)
-    calibrations = intervals.calibrations(cells["lane"])
-    calibrations["adaptive_row"] = cells["learner"]
-    first_level = cells["learner"][..., 0]
-    rows: Records = np.union1d([BLANK], first_level)
-    calibrations["recent_row"][..., 0] = np.searchsorted(rows, first_level)
-    head["recent_rows"], use = len(rows), ArenaUse.zeros(1)
+def _keys(old: Arrays, names: list[Any]) -> Arrays:
+    rows = converted(old["keys"], KeyRow.dtype)
+    rows["is_keyless"][[slot for slot, name in names if name is None]] = True
+    return {
+        "keys.head": converted(old["keys_head"], KeysHead.dtype),
+        "keys.rows": rows,
+        "keys.tallies": converted(old["tallies"], TallySums.dtype),
+    }
+
+
+def _streams(old: Arrays) -> Arrays:
+    """The pool was the calibration of the whole stream's slot."""
+    cells, debts = old["cells"], old["learners"][["lower", "upper"]]
+    calibrations = intervals.calibrations(cells["lane"], debts[cells["learner"]])
+    pools, use = Pool.zeros(*cells.shape[1:]), ArenaUse.zeros(1)
     longest = calibrations["window"]["capacity"].max(initial=1)
     use["used"], use["longest_due"] = len(old["nodes"]), GROWTH * (longest + 1)
+    pools["raw"], calibrations[WHOLE_STREAM] = calibrations[WHOLE_STREAM], 0
+    learners = cells["learner"][..., 0].copy()
+    learners[WHOLE_STREAM] = BLANK
+    slots, models = learners.nonzero()
+    uses, rings = intervals.recent_labels(old["learners"]["history"][learners[slots, models]])
+    lengths = np.where(slots <= KEYS_WITH_LONG_SEASONS, LONG_SEASON, SHORT_SEASON)
+    starts, recent = np.cumsum(lengths) - lengths, RecentLabel.zeros(lengths.sum())
+    recent[starts[:, None] + np.arange(rings.shape[1])] = rings
+    allotments = Allotment.zeros(*learners.shape)
+    for field, values in (("row", 1 + np.arange(len(slots))), ("start", starts), ("recent", uses)):
+        allotments[field][slots, models] = values
     return {
-        "keys.head": head,
-        "keys.tallies": converted(old["tallies"], TallySums.dtype),
-        "keys.calibrations": calibrations,
-        "keys.adaptive": intervals.adaptive_states(old["learners"]),
-        "keys.recent": intervals.recent_labels(old["learners"][rows]),
-        "keys.arena.use": use,
+        "streams.head": np.array([(len(slots) + 1, len(recent))], StreamsHead.dtype),
+        "streams.arena.use": use,
+        "streams.calibrations": calibrations,
+        "streams.allotments": allotments,
+        "streams.recent": recent,
+        "streams.pools": pools,
+        "streams.laws": SizeLaw.zeros(len(pools)),
     }
 
 
@@ -130,7 +160,7 @@ def claim_keys(
     for slot, name in names.items():
         if name in respelled:
             names[slot] = respelled[name]
-            table.slots["digest"][slot] = key_digests([names[slot]])[0]
+            table.slots["digest"][slot] = key_hashes([names[slot]])["digest"][0]
     return state._replace(keys=state.keys._replace(table=indexed_table(*table[:3])))
 
 

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from streamconf.arrays import resized
-from streamconf.intervals.adaptive.method import AdaptiveState, Advice
-from streamconf.intervals.calibration import RECENT_LABELS
-from streamconf.intervals.issued import Issued
-from streamconf.intervals.window import require_windows
-from streamconf.monitor.calibration.keys import rebuild_all
+from streamconf.intervals.adaptive.state import LONG_SEASON, SHORT_SEASON, SIGNALS_PER_PHASE
+from streamconf.intervals.calibration import Calibration
+from streamconf.intervals.plan import ADAPTIVE
+from streamconf.intervals.recent import new_scratch, passes_for
+from streamconf.intervals.window import nodes_for_window, require_windows
 from streamconf.monitor.calibration.memory import State
+from streamconf.monitor.calibration.streams import BLANK, KEYS_WITH_LONG_SEASONS, relearn_all
 from streamconf.monitor.join.table import indexed_table, require_table, slots_in_use
 from streamconf.monitor.join.waiting import CORRECTABLE, PROVISIONAL, WAITING
 from streamconf.monitor.outcomes import NO_MODEL
@@ -23,7 +24,12 @@ from streamconf.snapshots import Arrays, require_arrays, require_within
 
 _HEADS = (
     *("models.head", "join.head", "join.ids.queues", "join.ids.use"),
-    *("keys.head", "keys.table.queues", "keys.table.use", "keys.arena.use"),
+    *("keys.head", "keys.table.queues", "keys.table.use", "streams.head", "streams.arena.use"),
+)
+_LEARNED = (
+    *("join.estimates", "join.advice", "streams.shared", "streams.shared_levels"),
+    *("streams.summaries", "streams.key_models", "streams.key_levels"),
+    *("streams.phases", "streams.signals"),
 )
 
 
@@ -38,9 +44,8 @@ def loaded_state(blank: State, stored: Arrays, models: int, is_same_revision: bo
     heads = {path: attrgetter(path)(blank) for path in _HEADS}
     require_arrays(stored, {path: (head.dtype, head.shape) for path, head in heads.items()})
     shapes = _shapes(_with_arrays(blank, {path: stored[path] for path in _HEADS}), models)
-    if not is_same_revision:
-        stored["keys.adaptive"] = AdaptiveState.zeros(*shapes["keys.adaptive"])
-        stored["join.advice"] = Advice.zeros(*shapes["join.advice"])
+    for path in () if is_same_revision else _LEARNED:
+        stored[path] = np.zeros(shapes[path], attrgetter(path)(blank).dtype)
     expected = {path: (attrgetter(path)(blank).dtype, shape) for path, shape in shapes.items()}
     require_arrays(stored, expected)
     loaded: State = _with_arrays(blank, {path: stored[path] for path in shapes})
@@ -54,11 +59,27 @@ def loaded_state(blank: State, stored: Arrays, models: int, is_same_revision: bo
         join=join._replace(ids=indexed_table(*join.ids[:3])),
         keys=keys._replace(table=indexed_table(*keys.table[:3])),
     )
-    if not is_same_revision:
-        join.issued["has_advice"] = False
-        scratch = Issued.zeros(RECENT_LABELS), Advice.zeros(RECENT_LABELS)
-        rebuild_all(state.plans, state.keys, *scratch)
-    return state
+    is_adaptive = state.plans["method"][0] == ADAPTIVE
+    return _rebuilt(state) if is_adaptive and not is_same_revision else state
+
+
+def _rebuilt(state: State) -> State:
+    """Learn again from each key's recent labels. The windows and the debts are facts, and stay."""
+    streams, scratch, windows = state.streams, new_scratch(len(state.plans)), state.plans["window"]
+    room = len(state.models.rows) * sum(map(nodes_for_window, windows.tolist()))
+    nodes = resized(streams.arena.nodes, len(streams.arena.nodes) + room)
+    streams = streams._replace(arena=streams.arena._replace(nodes=nodes))
+    state.join.issued["has_advice"] = False
+    calibrations = streams.calibrations, streams.pools.view(Calibration.dtype)
+    debts = [each[["lower_debt", "upper_debt"]].copy() for each in calibrations]
+    is_keyless = state.keys.rows["is_keyless"].copy()
+    labels = streams.allotments["recent"]["count"].sum(0).max(initial=0)
+    for left in reversed(range(passes_for(int(labels)))):
+        relearn_all(state.plans, streams, is_keyless, scratch, left == 0)
+    for each, owed in zip(calibrations, debts, strict=True):
+        each[["lower_debt", "upper_debt"]] = owed
+    streams.summaries["issued"] += state.keys.rows["waiting"][:, None]
+    return state._replace(streams=streams)
 
 
 def _shapes(state: State, models: int) -> dict[str, tuple[int, ...]]:
@@ -66,6 +87,8 @@ def _shapes(state: State, models: int) -> dict[str, tuple[int, ...]]:
     join, keys, levels = state.join, state.keys, len(state.plans)
     ids, slots = slots_in_use(join.ids), slots_in_use(keys.table)
     (rows, spare), (advice_rows, spare_advice) = join.head[["rows", "advice_rows"]].item()
+    allotted, phases = state.streams.head.item()
+    shared = models if state.plans["method"][0] == ADAPTIVE else 0
     return {path: attrgetter(path)(state).shape for path in _HEADS} | {
         "statuses": state.statuses.shape,
         "models.rows": (models,),
@@ -75,14 +98,24 @@ def _shapes(state: State, models: int) -> dict[str, tuple[int, ...]]:
         "join.served": (rows, levels),
         "join.issued": (rows, models, levels),
         "join.spare_advice_rows": (spare_advice,),
+        "join.estimates": (advice_rows, models),
         "join.advice": (advice_rows, models, levels),
         "keys.table.slots": (slots,),
         "keys.rows": (slots,),
-        "keys.calibrations": (slots, models, levels),
         "keys.tallies": (slots, levels),
-        "keys.adaptive": (keys.head["adaptive_rows"].item(),),
-        "keys.recent": (keys.head["recent_rows"].item(),),
-        "keys.arena.nodes": (keys.arena.use["used"].item(),),
+        "streams.arena.nodes": (state.streams.arena.use["used"].item(),),
+        "streams.calibrations": (slots, models, levels),
+        "streams.allotments": (slots, models),
+        "streams.recent": (phases,),
+        "streams.pools": (models, levels),
+        "streams.laws": (models,),
+        "streams.shared": (shared,),
+        "streams.shared_levels": (shared, levels),
+        "streams.summaries": (slots, models),
+        "streams.key_models": (allotted,),
+        "streams.key_levels": (allotted, levels),
+        "streams.phases": (phases,),
+        "streams.signals": (SIGNALS_PER_PHASE * phases,),
     }
 
 
@@ -100,7 +133,8 @@ def _require_indices(state: State) -> None:
     require_table("keys", keys.table)
     is_unlearned = np.isin(join.ids.slots["queue"], (WAITING, PROVISIONAL))
     [waiting] = np.nonzero(is_unlearned | (join.ids.slots["queue"] == CORRECTABLE))
-    require_within("advice rows", join.entries["advice_row"][is_unlearned], len(join.advice))
+    advice_rows = len(join.advice) if join.head["has_advice"][0] else 1
+    require_within("advice rows", join.entries["advice_row"][is_unlearned], advice_rows)
     require_within("spare advice rows", join.spare_advice_rows, len(join.advice))
     for field in ("earlier_forecast", "later_forecast"):
         require_within("moments", join.entries[field], len(join.entries))
@@ -108,6 +142,10 @@ def _require_indices(state: State) -> None:
         require_within("waiting predictions", join.entries[field][waiting], end)
     require_within("spare rows", join.spare_rows, len(join.served))
     require_within("champions", keys.rows["champion"], models, NO_MODEL)
-    require_within("adaptive rows", keys.calibrations["adaptive_row"], len(keys.adaptive))
-    require_within("recent labels", keys.calibrations["recent_row"], len(keys.recent))
-    require_windows(keys.calibrations["window"], state.plans["window"], len(keys.arena.nodes))
+    streams, allotments = state.streams, state.streams.allotments
+    require_within("allotments", allotments["row"], len(streams.key_models))
+    is_long = np.arange(len(allotments))[:, None] <= KEYS_WITH_LONG_SEASONS
+    lengths = np.where(is_long, LONG_SEASON, SHORT_SEASON) * (allotments["row"] != BLANK)
+    require_within("allotments", allotments["start"], len(streams.phases) - lengths + 1)
+    for calibrations in (streams.calibrations, streams.pools["raw"], streams.pools["sized"]):
+        require_windows(calibrations["window"], state.plans["window"], len(streams.arena.nodes))
