@@ -70,12 +70,14 @@ class ConformalRegressor(base.Wrapper[Any], base.Regressor):
     ) -> Any:
         """The prediction, or its `Interval`. None while the regressor has no prediction."""
         prediction = self.regressor.predict_one(x, **kwargs)
-        interval, name = self._interval(prediction), _name(x, id)
-        issued = self._waiting.setdefault(name, [])
-        is_another_row = id is None and self._calls[name].is_another_row(x, with_interval)
-        if is_another_row or interval not in issued[-1:]:
-            issued.append(interval)
+        name = _name(x, id)
+        issued, calls = self._waiting.setdefault(name, []), self._calls[name]
+        is_another_row = id is None and calls.is_another_row(x, with_interval)
+        # The calibrator counts each interval as a step of the stream, so a row asks only once.
+        if is_another_row or not issued or calls.predictions != [prediction]:
+            issued.append(self._interval(prediction))
             self._waiting_count += 1
+        interval, calls.predictions = issued[-1], [prediction]
         if self._waiting_count > self.max_waiting:
             self._take(next(iter(self._waiting)))
         return interval if with_interval else prediction
@@ -122,6 +124,8 @@ class _Calls:
     Each row must wait for its own label, or all later labels would meet the wrong prediction. But
     the same object again is the same row, and a point pairs up with an interval.
     """
+
+    predictions: Sequence[Any] = ()  # the latest, if there is one
 
     def __init__(self) -> None:
         self._rows = [0, 0]

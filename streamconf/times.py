@@ -62,7 +62,9 @@ def horizon_text(time: int, target_time: int) -> str | None:
     if NO_TIME in (time, target_time):
         return None
     sign, span = "-" * (target_time < time), abs(target_time - time)
-    for shift in (0, DAY) if span and not (time % DAY or span % DAY) else ():
+    # Midnight may be that of another zone, and an hour off across a change of clocks.
+    is_in_days = span >= 27 * DAY and span % DAY in (0, HOUR, DAY - HOUR)
+    for shift in (DAY // 2, 3 * DAY // 2) if is_in_days else ():
         start, end = as_datetime(time + shift), as_datetime(target_time + shift)
         if start and end and start.day == end.day == 1:
             return f"{sign}P{abs(12 * (end.year - start.year) + end.month - start.month)}M"

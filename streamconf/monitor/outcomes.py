@@ -42,7 +42,7 @@ class Outcome(Struct):
     signal: Signal
     id: Digest  # this and the actual are set for a pair
     actual: float
-    error: float  # NaN while the label is provisional
+    error: float  # NaN if alerts are not to test this label
     key_serial: int
     row: Int32  # the event that led to it
     key_slot: Int32

@@ -61,7 +61,7 @@ def test_labels_by_moment_equal_brute_force(wrong):
 
 
 @pytest.mark.parametrize("method", ["adaptive", "split", "aci"])
-@pytest.mark.parametrize("wrong", [0.02, 0.2, 1.0])
+@pytest.mark.parametrize("wrong", [0.005, 0.03, 0.2, 1.0])
 def test_tallies_are_those_of_the_final_values(method, wrong):
     (records, actuals), monitor = panel(600, wrong=wrong), Monitor(method=method)
     outputs = monitor.process(records)
@@ -80,6 +80,15 @@ def test_tallies_are_those_of_the_final_values(method, wrong):
     # Until the first correction, nothing says that a stream's labels are all provisional.
     assert set(fired(outputs[3_000 if wrong == 1 else 0 :])) <= {"over_coverage"}
     assert of_kind(Rejection, outputs) == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_one_actual_is_one_piece_of_evidence_however_many_horizons_it_answers(seed):
+    records = panel(300, horizons=28, seed=seed)[0]
+    assert set(fired(Monitor().process(records))) <= {"over_coverage"}
+    for label in of_kind(Label, records)[1_000:]:
+        label.actual = 100 + 3 * (label.actual - 100)
+    assert "error_growth" in fired(Monitor().process(records))
 
 
 def test_an_absurd_label_that_is_corrected_leaves_no_trace_in_the_tallies():
@@ -107,6 +116,8 @@ def test_a_forecast_needs_no_id_and_reports_its_horizon():
     outputs = monitor.process([Label(actual=1.0, key="a"), Label(key="a", target_time=moment)])
     assert [each.reason for each in outputs] == ["bad_id", "missing_field"]
     assert horizon_text(START, START - 90 * 60_000) == "-PT90M"
+    berlin = map(epoch_millis, ("2030-03-01T00:00+01:00", "2030-04-01T00:00+02:00"))
+    assert horizon_text(*berlin) == "P1M"
 
 
 def test_columns_join_by_moment_as_records_do():

@@ -26,6 +26,7 @@ predictions = some.builds(
     predictions=some.none() | some.dictionaries(some.sampled_from("xyz"), numbers),
     served=some.none() | some.tuples(numbers, numbers),
     target_time=targets,
+    features=some.none() | some.dictionaries(some.sampled_from("uv"), numbers | keys),
 )
 labels = some.builds(Label, ids | some.none(), numbers | some.just(math.inf), times, keys, targets)
 batches = some.lists(some.tuples(some.lists(predictions | labels), some.booleans()), min_size=5)

@@ -18,7 +18,7 @@ from streamconf import (
     SnapshotError,
     snapshots,
 )
-from streamconf.intervals.adaptive import method
+from streamconf.intervals.adaptive import state
 
 # Biased and autocorrelated, so that a plain window would be several times too wide.
 ACTUALS = 5 + lfilter([1], [1, -0.9], np.random.default_rng(0).normal(size=(20, 1_100)))
@@ -40,7 +40,7 @@ def with_changed_arrays(kind, snapshot, change):
 def scramble_what_was_learned(arrays):
     """Another revision may lay its state out in any way."""
     for name in arrays:
-        if name.endswith(("adaptive", "advice")):
+        if name.endswith(("learned", "shared", "summaries", "_levels", "phases", "advice")):
             arrays[name] = np.full(7, 1e9)
 
 
@@ -54,10 +54,10 @@ def widths_and_coverage(outputs):
 @pytest.fixture(params=["a new revision", "two experts swapped"])
 def upgrade(request, monkeypatch):
     if request.param == "a new revision":
-        return lambda: monkeypatch.setattr(method, "REVISION", method.REVISION + 1)
-    first, second, *others = method.Frames._fields
+        return lambda: monkeypatch.setattr(state, "REVISION", state.REVISION + 1)
+    first, second, *others = state.Frames._fields
     swapped = namedtuple("Frames", (second, first, *others))
-    return lambda: monkeypatch.setattr(method, "Frames", swapped)
+    return lambda: monkeypatch.setattr(state, "Frames", swapped)
 
 
 def test_a_monitor_of_another_revision_is_rebuilt_from_its_facts(upgrade):
@@ -94,11 +94,13 @@ def test_a_calibrator_of_another_revision_takes_its_waiting_intervals(upgrade):
 
 
 def test_the_method_does_not_change_without_its_revision():
-    """If this fails, raise `REVISION`, and then put the new bounds here."""
-    lower, upper = Calibrator().run(np.arange(1_100) % 7, ACTUALS[0], delay=2)
-    assert (method.REVISION, lower[50:].mean(), upper[50:].mean()) == pytest.approx(
-        (1, 1.49322780, 7.09303868)
+    """If this fails, raise `REVISION`, and then put the new figures here."""
+    monitor = Monitor()
+    monitor.process(
+        Prediction(n, n % 7, (n % 3, n % 2), n * 3_600_000, actual, features={"x": n % 5})
+        for n, actual in enumerate(ACTUALS[:3].ravel())
     )
+    assert (state.REVISION, monitor.tallies()[0].mean_width) == pytest.approx((2, 0.0))
 
 
 def stored_objects():
@@ -130,7 +132,7 @@ def test_any_array_that_is_one_short_is_refused(index):
 
 @pytest.mark.parametrize(
     ("name", "field"),
-    [("join.entries", "row"), ("join.ids.slots", "later"), ("keys.calibrations", "adaptive_row")],
+    [("join.entries", "row"), ("join.ids.slots", "later"), ("streams.allotments", "row")],
 )
 def test_an_index_out_of_bounds_is_refused(name, field):
     snapshot = stored_objects()[0].snapshot()

@@ -79,7 +79,7 @@ def test_outcomes(state: AlertState, outcomes: Array[Outcome], start: int) -> in
             _start_key(state, slot, outcome.has_key)
         has_baseline = key.is_named > 0 and is_settled(key.baseline)
         signal.ratio = np.nan
-        if outcome.is_pair:
+        if outcome.is_pair and outcome.error >= 0:
             signal.ratio = _weigh_error(stream, key, has_baseline, outcome.error)
         _take_signal(head, stream, signal, True, True)
         _check_stream(head, signal)

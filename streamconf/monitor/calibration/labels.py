@@ -22,6 +22,7 @@ from streamconf.monitor.join.waiting import (
     events_taken,
     forecast_after,
     hold,
+    repeats_a_label,
 )
 from streamconf.monitor.outcomes import UNBOUNDED, WHOLE_STREAM, Digest, Match, Outcome
 from streamconf.times import NO_TIME
@@ -93,6 +94,8 @@ def learn(state: State, slot: int, outcome: Outcome) -> None:
     side = int(actual > served.upper) - int(actual < served.lower)
     outcome.signal.side = side if served.is_bounded or side else UNBOUNDED
     outcome.error = abs(actual - issued[entry.model, 0].forecast.prediction)
+    if repeats_a_label(join, slot):
+        outcome.signal.side, outcome.error = UNBOUNDED, math.nan
     outcome.is_pair, outcome.actual, outcome.key_slot = True, actual, entry.key_slot
     outcome.id.high, outcome.id.low = digest.high, digest.low
 

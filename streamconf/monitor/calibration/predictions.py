@@ -50,7 +50,8 @@ def take_prediction(
         if head.earliest_target == NO_TIME or event.target_time < head.earliest_target:
             head.earliest_target = event.target_time
         digest = name_moment(head, key.digest, event.target_time)
-        entry.draw, moment = draw(digest), join.entries[link_to_moment(join, slot, digest)]
+        entry.draw = draw(digest)
+        moment = join.entries[link_to_moment(join, slot, digest)]
         if moment.is_labelled and not has_label:
             has_label, actual, signal.match = True, moment.actual, Match.CLAIMED.value
     entry.key_slot, entry.key_serial = key_slot, state.keys.rows[key_slot].serial

@@ -7,9 +7,9 @@ Tallies and windows take a label at once, since they can be corrected exactly. W
 from streamconf.compiled import kernel
 from streamconf.structs import Struct
 
-_OFTEN = 0.05  # fewer wrong labels do less harm than waiting would
+_OFTEN = 0.015  # fewer wrong labels do less harm than waiting would
 _MATERIAL = 0.1  # of the interval's width
-_SHORTEST_MEMORY = 200  # labels
+_SHORTEST_MEMORY = 500  # labels
 _MARGIN, _RISE, _FALL = 1.1, 0.5, 0.01  # so that the wait covers all but a few corrections
 
 

@@ -19,7 +19,7 @@ from streamconf.monitor.join.corrections import Corrections, is_final
 from streamconf.monitor.join.sampling import Sample, mixed
 from streamconf.monitor.join.table import NONE, HashTable, add, find, move_to_back, remove
 from streamconf.monitor.outcomes import Digest
-from streamconf.structs import Array, Float32, Int16, Int32, Struct
+from streamconf.structs import Array, Float32, Int8, Int32, Struct
 from streamconf.times import NO_TIME
 
 WAITING = 1  # predictions without a label
@@ -42,7 +42,8 @@ class JoinEntry(Struct):
     earlier_forecast: Int32  # its neighbours in its moment's ring, or NONE
     later_forecast: Int32
     draw: Float32
-    model: Int16  # the slot of the one that was served
+    model: Int8  # the slot of the one that was served
+    stands_for_moment: bool  # it is the one forecast of its moment that alerts always test
     is_labelled: bool
     is_unsampled: bool
 
@@ -111,11 +112,35 @@ def link_to_moment(join: Join, slot: int, moment: Digest) -> int:
         head = hold(join, moment, NO_TIME, EARLY)
     if join.ids.slots[head].queue == EARLY:
         move_to_back(join.ids, head, MOMENTS)
-        join.entries[head].earlier_forecast = head
+        join.entries[head].earlier_forecast, join.entries[head].serial = head, 0
     last = join.entries[head].earlier_forecast
     join.entries[slot].earlier_forecast, join.entries[slot].later_forecast = last, head
     join.entries[last].later_forecast = join.entries[head].earlier_forecast = slot
+    _draw_for_moment(join, slot, join.entries[head])
     return head
+
+
+@kernel
+def _draw_for_moment(join: Join, slot: int, moment: JoinEntry) -> None:
+    """A reservoir of one. A moment's `serial` counts its forecasts, and `row` is the chosen."""
+    entry = join.entries[slot]
+    moment.serial += 1
+    entry.stands_for_moment = np.int64(mixed(entry.serial)) % moment.serial == 0
+    if entry.stands_for_moment:
+        if moment.serial > 1 and join.entries[moment.row].draw == entry.draw:
+            join.entries[moment.row].stands_for_moment = False
+        moment.row = slot
+
+
+@kernel
+def repeats_a_label(join: Join, slot: int) -> bool:
+    """Whether alerts have seen this actual: a dozen horizons are not a dozen pieces of evidence."""
+    entry = join.entries[slot]
+    if entry.later_forecast == NONE or entry.stands_for_moment:
+        return False
+    earlier = join.entries[entry.earlier_forecast]
+    is_forecast = join.ids.slots[entry.earlier_forecast].queue != MOMENTS
+    return is_forecast and earlier.is_labelled and earlier.actual == entry.actual
 
 
 @kernel
