@@ -104,7 +104,7 @@ def test_a_run_of_wrong_times_leaks_nothing_and_moves_no_other(clock, topic, pla
     assert lacking.min() >= 0
     if place == "middle":
         assert (wrong[topic], wrong[1 - topic]) == (length, 0)
-        assert lacking.max() <= (3 if "day" in clock else length + 1)
+        assert lacking.max() <= (3 if "day" in clock else min(length + 1, 100))
 
 
 @pytest.mark.parametrize("topic", [PREDICTIONS, LABELS])
@@ -116,6 +116,18 @@ def test_one_producer_of_several_with_a_wrong_clock(topic, clock):
         topics[topic][n]["time"] = CLOCKS[clock](times[topic][n])
     lacking = labels_known(by_time(times)) - labels_known(merged(topics)[0])
     assert 0 <= lacking.min() <= lacking.max() <= 15
+
+
+@pytest.mark.parametrize("topic", [PREDICTIONS, LABELS])
+@pytest.mark.parametrize("flow", ["random", "with nights", "with an outage"])
+def test_a_stuck_clock_leaks_nothing_in_an_uneven_flow(topic, flow):
+    gaps = np.random.default_rng(0).exponential(MINUTE, COUNT).astype(int) + 1
+    if flow != "random":
+        gaps[slice(None, None, 700) if flow == "with nights" else 3_100] += DAY // 3
+    made = START + np.cumsum(gaps)
+    times = [made.tolist(), (made + 7 * MINUTE).tolist()]
+    order, _ = merged(with_run(times, topic, slice(2_500, 3_500), "stuck in 2099"))
+    assert (labels_known(order) <= labels_known(by_time(times))).all()
 
 
 @pytest.mark.parametrize("jitter", [500, 5 * MINUTE])

@@ -21,6 +21,7 @@ _YEAR = 365 * 24 * _HOUR
 _JITTER = _SECOND  # a smaller step back is not looked into
 _WORTH_SAYING = _HOUR // 6
 _DISORDER_RECORDS, _DISORDER_MILLIS = 16, 12 * _HOUR
+_EVEN_RECORDS, _EVEN_MARGIN = 100, 2
 _ABSURD_JUMP, _ABSURD_HINDCAST = 20 * _YEAR, 5 * _YEAR
 
 Times: TypeAlias = NDArray[np.int64]
@@ -208,9 +209,23 @@ class Arrivals:
             run[:] = times[stop] - spacing[-1] + spacing
         else:
             run[:] = times[start - 1] + spacing
+        if len(run) >= _EVEN_RECORDS and 2 * spacing[-1] < room < math.inf:
+            self._spread(start, stop)
         if error > _WORTH_SAYING:
             self._unreported += int(np.count_nonzero(~self._is_wrong[start:stop])) * is_claim
             self._is_wrong[start:stop] = True
+
+    def _spread(self, start: int, stop: int) -> None:
+        """A stuck clock gives no spacing, but as many records on each side show how even it is."""
+        times, count = self._times, stop - start
+        if start < count or stop + count > len(times):
+            return
+        even = np.linspace(times[start - 1], times[stop], count + 2)[1:-1]
+        sides = times[start - count : start], times[stop : stop + count]
+        strays = max(np.ptp(side - even) for side in sides)
+        margin = _EVEN_MARGIN * strays + (even[1] - even[0])
+        safe = even + margin if self._is_label else even - margin
+        times[start:stop] = np.clip(safe, times[start - 1], times[stop])
 
 
 def _leading(flags: NDArray[np.bool_]) -> NDArray[np.bool_]:
