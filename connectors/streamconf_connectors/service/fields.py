@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from operator import methodcaller
 from typing import Any, NamedTuple, TypeAlias
 
 import msgspec
@@ -76,11 +75,18 @@ def _parse_label(
 
 def _picking_parser(kind: type[Input], paths: Paths) -> Callable[[bytes], Input]:
     parse_object = msgspec.json.Decoder(dict).decode
-    pickers = [(name, _picker(sources)) for name, sources in paths.items() if sources]
+    plain = {name: each[0] for name, each in paths.items() if len(each) == 1 and "." not in each[0]}
+    pickers = [(name, _picker(each)) for name, each in paths.items() if each and name not in plain]
 
     def parse(value: bytes) -> Input:
         found = parse_object(value)
-        values = {name: each for name, pick in pickers if (each := pick(found)) is not None}
+        values = {}
+        for name, path in plain.items():
+            if path in found and (each := found[path]) is not None:
+                values[name] = each
+        for name, pick in pickers:
+            if (each := pick(found)) is not None:
+                values[name] = each
         if kind is Label and "id" in values:
             values.pop("key", None)
         try:
@@ -96,10 +102,7 @@ def _picking_parser(kind: type[Input], paths: Paths) -> Callable[[bytes], Input]
 
 
 def _picker(sources: tuple[str, ...]) -> Callable[[dict[str, Any]], Any]:
-    if len(sources) > 1:
-        return partial(_pick_all, sources)
-    [path] = sources
-    return partial(_pick, path) if "." in path else methodcaller("get", path)
+    return partial(_pick_all, sources) if len(sources) > 1 else partial(_pick, sources[0])
 
 
 def _pick_all(paths: tuple[str, ...], found: dict[str, Any]) -> list[Any] | None:
