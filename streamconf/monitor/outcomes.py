@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from streamconf.structs import Float32, Int8, Int16, Int32, Struct, UInt8, UInt64
+from streamconf.structs import Float32, Int8, Int32, Struct, UInt8, UInt64
 
 WHOLE_STREAM = 0
 """The key slot that stands for all keys together."""
@@ -55,6 +55,7 @@ class Outcome(Struct):
 class Answer(Struct):
     """Of one event."""
 
-    model: Int16  # the events' column that was served
+    is_left_out: bool  # of the sample that waits
+    model: Int8  # the events' column that was served
     status: UInt8
     has_offered_models: bool  # its new models have had their chance of a slot

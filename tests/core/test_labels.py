@@ -251,6 +251,15 @@ def test_a_run_of_wrong_times_changes_nothing_else(run, wrong, at):
         assert states == ["firing", "resolved"]
 
 
+@pytest.mark.parametrize("wrong", [FAR_OFF, 10**6])
+def test_wrong_times_are_found_though_real_time_moved_on_meanwhile(wrong):
+    monitor, times = Monitor(max_wait="50h"), [START + n * HOUR for n in range(200)]
+    times[100:120] = [wrong] * 20
+    outputs = monitor.process(Prediction(n, 0.0, time=each) for n, each in enumerate(times))
+    assert (fired(outputs)[-1], monitor.counts().wrong_times) == ("times_wrong", 20)
+    assert monitor.counts().waiting_predictions < 80
+
+
 @pytest.mark.parametrize("gap", [DAY, 91 * DAY])
 def test_real_gaps_in_time_are_believed(gap):
     monitor = Monitor(max_wait=f"{2 * gap}ms")

@@ -126,11 +126,14 @@ def test_fill_asks_a_learner_and_teaches_it_nothing(lessons):
     assert (record.predictions, lessons) == ({"m": 7}, [])
 
 
-@pytest.mark.parametrize("caps", [{"max_waiting": 3}, {"max_waiting_bytes": 3 * len('{"x":0}')}])
-def test_the_oldest_features_are_dropped(lessons, caps):
+@pytest.mark.parametrize(
+    "caps",
+    [{"max_waiting": 100}, {"max_waiting": 9_999, "max_waiting_bytes": 100 * len('{"x":0}')}],
+)
+def test_learners_go_on_when_labels_are_later_than_their_features_can_wait(lessons, caps):
     host = hosting(dump_learner(Diary()), **caps)
-    filled(host, [*(row(i, i) for i in range(5)), *(Label(i, i) for i in range(5))])
-    assert lessons == [(2, 2), (3, 3), (4, 4)]
+    filled(host, [each for i in range(5_000) for each in (row(i, 0), Label(i - 1_000, i))])
+    assert 50 < len(lessons) < 400
 
 
 def test_a_learner_that_keeps_raising_is_paused(monkeypatch):

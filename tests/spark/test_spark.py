@@ -287,3 +287,14 @@ def test_the_doc_prints_what_it_says(spark, tmp_path, capsys):
     promised = re.findall(r"^print\(.*\)  # (.*)$", program, re.MULTILINE)
     assert promised
     assert capsys.readouterr().out.splitlines() == promised
+
+
+def test_rows_dated_1970_or_2099_are_rejected_and_leak_no_label(spark):
+    days = np.arange(20_000, 20_030)
+    days[20:23], days[25] = 10, 47_200
+    columns = {"id": range(30), "time": days * 86_400_000, "forecast": 0.0, "sold": 1.0}
+    frame, names = spark.createDataFrame(pd.DataFrame(columns)), {"id": "id", "time": "time"}
+    results = monitor(frame, **names, prediction="forecast", actual="sold", delay="1h").persist()
+    rejected = {(row.id, row.reason) for row in package.rejections(results).collect()}
+    assert rejected == {(id_, "bad_time") for id_ in ("20", "21", "22", "25")}
+    assert intervals(results).where("basis = 'warming_up' AND id < 9").count() == 9

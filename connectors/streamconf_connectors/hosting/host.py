@@ -1,6 +1,5 @@
 """The hosted models of one shard."""
 
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import accumulate, pairwise
@@ -18,6 +17,7 @@ from streamconf_connectors.hosting.learner import Learner
 from streamconf_connectors.hosting.values import without_missing
 
 MAX_WAITING_BYTES = 256 * 2**20
+_FREED = 32  # a full store frees one part in so many, so that it is seldom sorted
 
 
 class _Facts(msgspec.Struct):
@@ -130,7 +130,8 @@ class _WaitingFeatures:
 
     def __init__(self, max_count: int, max_bytes: int) -> None:
         self._max_count, self._max_bytes, self._bytes = max_count, max_bytes, 0
-        self._by_id: OrderedDict[bytes, tuple[int, bytes]] = OrderedDict()
+        self._by_id: dict[bytes, tuple[int, bytes]] = {}
+        self._roomy_bytes = max_bytes - max_bytes // _FREED
         self.rows = 0
 
     def put(self, id_: bytes, row: int, features: bytes) -> None:
@@ -143,9 +144,17 @@ class _WaitingFeatures:
         return row, features
 
     def trim(self, count: int | None = None) -> None:
+        """Dropping the oldest would drop every one just before its label, if labels are late.
+
+        So each goes by its age times a draw from its id, which leaves a share of any age.
+        """
         count = self._max_count if count is None else count
-        while len(self._by_id) > count or self._bytes > self._max_bytes:
-            self.take(next(iter(self._by_id)))
+        if len(self._by_id) <= count and self._bytes <= self._max_bytes:
+            return
+        ages = {id_: self.rows - row for id_, (row, _) in self._by_id.items()}
+        by_score = sorted(ages, key=lambda id_: ages[id_] * int.from_bytes(id_[-4:]))
+        while len(self._by_id) > count - count // _FREED or self._bytes > self._roomy_bytes:
+            self.take(by_score.pop())
 
     def arrays(self) -> dict[str, Any]:
         values = self._by_id.values()

@@ -12,6 +12,7 @@ from pyspark.sql.pandas.functions import pandas_udf
 from streamconf.errors import InputError, SettingsError
 from streamconf.monitor import MAX_MAGNITUDE, Events, Status
 from streamconf.times import BAD_TIME, EARLIEST_TIME, LATEST_TIME, NO_TIME
+from streamconf_connectors.eras import eras_of
 from streamconf_connectors.log_columns import LogColumns
 from streamconf_connectors.spark import checks
 
@@ -178,6 +179,8 @@ class _Source:
 
     def select(self, numbers: dict[str, str], key: Sequence[str], **times: str | None) -> DataFrame:
         fields = {name: self._time(column) for name, column in times.items()}
+        if self._title == "predictions" and not self.frame.isStreaming:
+            fields["time"] = self._without_wrong_eras(fields["time"])
         for name, column in numbers.items():
             fields[name] = self._find(column, "numbers", types.NumericType)[0].cast("double")
         found = (self._find(name, "plain values", types.AtomicType) for name in key)
@@ -198,6 +201,15 @@ class _Source:
             fields["rank_text"] = sql.concat_ws("\0", *parts)
         rows = self.frame.select(*(value.alias(name) for name, value in fields.items()))
         return rows.withColumn("fingerprint", sql.xxhash64(*fields))
+
+    def _without_wrong_eras(self, time: Column) -> Column:
+        """Sorted by a time such as 1970, a row would give away its label early."""
+        day = sql.floor(time / _DAY_MILLIS)
+        found = self.frame.where(time != BAD_TIME).groupBy(day.alias("day")).count().collect()
+        *others, _ = eras_of(*np.array(sorted(found)).T) if found else [None]
+        for era in (era for era in others if era and not era.is_plausible):
+            time = sql.when(day.between(era.first_day, era.last_day), BAD_TIME).otherwise(time)
+        return time
 
     def _time(self, name: str | None) -> Column:
         """Epoch milliseconds. The session's time zone plays no part."""

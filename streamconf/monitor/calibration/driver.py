@@ -41,7 +41,7 @@ class Learners(Protocol):
         """A prediction from each, just before this row is taken. None leaves the row as it is."""
 
     def keep(self, row: int, id: bytes) -> None:
-        """The prediction was accepted."""
+        """The prediction was accepted, and has its label or waits for it."""
 
     def learn(self, id: bytes, actual: float) -> None:
         """The prediction with this id digest has met its label."""
@@ -121,7 +121,8 @@ class Driver:
 
     def _run_with(self, learners: Learners) -> None:
         """Stop before each prediction, which must know all the pairs that came before it."""
-        events, statuses = self._events, self._batch.answers["status"]
+        events = self._events
+        statuses, is_left_out = self._batch.answers["status"], self._batch.answers["is_left_out"]
         columns = [events.models.index(name) for name in learners.names if name in events.models]
         points, lows, highs = (events.forecasts[field] for field in ("prediction", "low", "high"))
         ids, is_prediction = events.rows["id"].view("V16").tolist(), events.rows["is_prediction"]
@@ -129,7 +130,7 @@ class Driver:
         for end in [*np.flatnonzero(is_prediction).tolist(), len(events)]:
             first_step = self._step
             self._advance(start, end)
-            if start < end and is_prediction[start] and not statuses[start]:
+            if start < end and is_prediction[start] and not (statuses[start] or is_left_out[start]):
                 learners.keep(start, ids[start])
             if outcomes is not self._batch.outcomes:
                 outcomes = self._batch.outcomes

@@ -63,6 +63,7 @@ def take_prediction(
         signal.is_prediction, signal.time = True, trusted_time(head.clock)
     else:
         leave_out(join, state.keys.rows, slot)
+        batch.answers[row].is_left_out = True
     return slot if has_label else NONE, actual
 
 

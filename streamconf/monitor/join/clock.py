@@ -35,6 +35,7 @@ def advance(clock: Clock, time: int) -> bool:
     """Take a prediction's time. Returns whether it ends a run of wrong ones."""
     if time == NO_TIME:
         return False
+    previous = clock.recent_claims[(clock.claims - 1) % QUORUM]
     clock.recent_claims[clock.claims % QUORUM] = reached = time
     clock.claims += 1
     for index in range(QUORUM):
@@ -42,8 +43,10 @@ def advance(clock: Clock, time: int) -> bool:
     if clock.latest == NO_TIME:
         clock.latest = time
     gap, wrong = time - clock.latest, 0
-    if abs(gap) <= max(_GAP_MARGIN * clock.longest_gap, HOUR):
+    is_in_line = abs(gap) <= max(_GAP_MARGIN * clock.longest_gap, HOUR)
+    if is_in_line or _GAP_MARGIN * abs(gap) < abs(time - previous):  # real time may have moved on
         wrong, clock.run_length, clock.run_absurd = clock.run_absurd, 0, 0
+    if is_in_line:
         clock.latest, clock.support = max(clock.latest, time), clock.support + 1
         clock.longest_gap = max(clock.longest_gap, min(gap, _LONGEST_USUAL_GAP))
     else:
