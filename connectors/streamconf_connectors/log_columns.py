@@ -3,8 +3,10 @@
 A job copies the columns to fields with fixed names, so that users' names stay out of queries.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from streamconf import monitor
@@ -15,7 +17,7 @@ _PAIRS = {"quantiles": ("low", "high"), "served": ("served_lower", "served_upper
 
 
 def as_flag(keyword: str) -> str:
-    return "--" + keyword.replace("_", "-")
+    return "--feature" if keyword == "features" else "--" + keyword.replace("_", "-")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,7 @@ class LogColumns:
     scale: str | None = None
     quantiles: Sequence[str] = ()
     served: Sequence[str] = ()
+    features: Sequence[str] = ()
     has_actuals: bool = False
 
     def require_valid(
@@ -58,6 +61,7 @@ class LogColumns:
                         f"{spell(keyword)} names {named!r}, which is no {spell('prediction')}: "
                         + ", ".join(map(repr, self.prediction))
                     )
+        self.require_usable_features(spell)
         for keyword in _PAIRS:
             if len(getattr(self, keyword)) not in (0, 2):
                 raise SettingsError(f"{spell(keyword)} takes two columns: the low and the high")
@@ -76,6 +80,27 @@ class LogColumns:
                 f"{spell('delay')} {self.delay} is longer than {spell('max_wait')} "
                 f"{settings.max_wait}, so every prediction would expire before its label"
             )
+
+    def require_usable_features(
+        self, spell: Callable[[str], str], find: Callable[[str], object] = str
+    ) -> None:
+        """`find` gives the column that a name stands for, if several spellings can."""
+        if len(self.features) > monitor.MAX_FEATURES:
+            raise SettingsError(f"{spell('features')} takes at most {monitor.MAX_FEATURES} columns")
+        columns = list(map(find, self.features))
+        # A label time that is the prediction's own time or target is known from the start.
+        known = [find(name) for name in (self.time, self.target_time) if name]
+        for name, column in zip(self.features, columns, strict=True):
+            if columns.count(column) > 1:
+                raise SettingsError(f"{spell('features')} {name!r} is given twice")
+            for keyword in ("actual", "label_time"):
+                label = getattr(self, keyword)
+                if label and column == find(label) and column not in known:
+                    raise SettingsError(
+                        f"{spell('features')} {name!r} is the {spell(keyword)} column, which is "
+                        "not known when the prediction is made: intervals that learned from it "
+                        "would look narrower than they can be"
+                    )
 
     def require_label_arrival(self, spell: Callable[[str], str] = str) -> None:
         """Labels that are taken as known too soon make intervals look narrower than they can be."""
@@ -109,6 +134,10 @@ class LogColumns:
         return {f"prediction_{index}": column for index, column in enumerate(self.prediction)}
 
     @property
+    def feature_fields(self) -> dict[str, str]:
+        return {f"feature_{index}": column for index, column in enumerate(self.features)}
+
+    @property
     def number_fields(self) -> dict[str, str]:
         """The column for each number that is known when the prediction is made."""
         fields = self.model_fields | ({"scale": self.scale} if self.scale else {})
@@ -125,11 +154,27 @@ class LogColumns:
         for keyword, (low, high) in _PAIRS.items():
             if low in fields:
                 arguments[keyword] = fields[low], fields[high]
+        features = {column: name for name, column in self.feature_fields.items() if name in fields}
         return monitor.Events.from_columns(
+            features={column: _feature(fields[name]) for column, name in features.items()},
             key=list(map(key_of, keys)) or None,
             predictions={model: fields[name] for name, model in self.model_fields.items()},
             **arguments,
         )
+
+
+def _feature(column: Any) -> Any:
+    """The engine is slow to read text, so it gets each category once."""
+    if column.dtype != object:
+        return column
+    codes = defaultdict[Any, int](count().__next__)
+    coded = list(map(codes.__getitem__, column))
+    return monitor.Categories(list(codes), coded)
+
+
+def is_basis(field: str) -> bool:
+    """Whether this field of the intervals is the basis, of the first level or of a named one."""
+    return field.partition("_")[0] == "basis"
 
 
 def key_of(values: Sequence[Any]) -> monitor.Key:

@@ -25,6 +25,7 @@ class Row:
     rejected: tuple | None = None
     """What must be turned away, `row` or `label`, and the reason."""
     target_time: int | None = None
+    features: dict | None = None
 
     @property
     def is_answered(self):
@@ -90,6 +91,7 @@ class Case:
                 scale=row.scale,
                 quantiles=row.quantiles,
                 served=row.served,
+                features=row.features,
                 target_time=row.target_time,
             )
             for row, is_label in self.arrivals()
@@ -244,3 +246,37 @@ def corrections(rng):
 @case
 def corrections_under_the_default_method(rng):
     return with_corrections(rng, two_tables(rng, (1, 3), method="adaptive", window=200))
+
+
+def with_features(rng, made, *names):
+    """Errors grow with the load and in rain. A seventh of the values are missing."""
+    for n, row in enumerate(made.rows):
+        skies = ["sun", "rain", "7", *["hail"] * (n > len(made.rows) - 30)]
+        values = {"load": rng.uniform(0, 3), "stops": int(rng.integers(4))}
+        values |= {"sky": str(rng.choice(skies)), "holiday": bool(rng.random() < 0.2)}
+        if row.actual is not None:
+            row.actual += rng.normal(0, values["load"] + 4 * (values["sky"] == "rain"))
+        row.features = {name: None if rng.random() < 1 / 7 else values[name] for name in names}
+    made.settings |= {"method": "adaptive", "window": 200, "features": list(names)}
+    return made
+
+
+@case
+def features_of_numbers_and_categories_with_missing_and_unseen_values(rng):
+    made = Case(plain_rows(rng, 600, [("a",), ("b",)]), key_texts={("a",): "a", ("b",): "b"})
+    return with_features(rng, made, "load", "sky", "stops", "holiday")
+
+
+@case
+def features_in_two_tables(rng):
+    return with_features(rng, two_tables(rng, (1, 3)), "sky", "load")
+
+
+@case
+def counts_at_several_levels(rng):
+    rows = plain_rows(rng, 400)
+    for row in rows:
+        row.predictions["m"] /= 10
+        row.actual = row.actual and float(rng.poisson(row.predictions["m"]))
+    settings = {"method": "adaptive", "window": 200, "confidence_level": [0.5, 0.95]}
+    return Case(rows, settings | {"integer": True, "minimum": 0})

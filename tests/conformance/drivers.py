@@ -17,6 +17,8 @@ from streamconf import Label, Monitor
 from streamconf.monitor import Alert, IntervalRecord, ModelSet, Rejection
 from streamconf_connectors.cli import app
 
+_BAND = ("lower", "upper", "basis")
+
 
 class Interval(NamedTuple):
     id: str | None
@@ -29,6 +31,7 @@ class Interval(NamedTuple):
     horizon: str | None
     bounds: list
     """Lower and upper, for each level in turn."""
+    bases: list
 
 
 class Outcome(NamedTuple):
@@ -93,6 +96,9 @@ def backtest(case, fixture):
     lines = {id(row): line for line, row in enumerate(case.rows)}
     in_frame = [[answers[lines[id(row)]][side] for side in ("lower", "upper")] for row in rows]
     assert in_frame == [each.bounds[:2] for each in saved.intervals]
+    if len(levels := case.settings["confidence_level"]) > 1:
+        bases = [[answers[lines[id(row)]][f"basis_{level}"] for level in levels] for row in rows]
+        assert bases == [each.bases for each in saved.intervals]
     return saved
 
 
@@ -137,6 +143,7 @@ def _as_tables(case):
         cells["scale"] = [row.scale for row in rows]
     columns = {name: name for name in cells} | {"prediction": list(first.predictions)}
     cells |= {model: [row.predictions[model] for row in rows] for model in first.predictions}
+    cells |= {name: [row.features[name] for row in rows] for name in first.features or ()}
     for name in ("key", "quantiles", "served"):
         if size := max(len(getattr(row, name) or ()) for row in rows):
             names = [f"{name} {n}" for n in range(size)]
@@ -160,8 +167,9 @@ def _flags(keywords):
     """A list repeats its flag, and a tuple follows one flag."""
     for name, value in keywords.items():
         for each in value if isinstance(value, list) else [value]:
-            yield "--" + name.replace("_", "-")
-            yield from each if isinstance(each, tuple) else [each]
+            yield "--feature" if name == "features" else "--" + name.replace("_", "-")
+            if each is not True:
+                yield from each if isinstance(each, tuple) else [each]
 
 
 def _outcome(case, intervals, rejections, alerts, model_sets):
@@ -177,18 +185,21 @@ def _interval(fields, levels):
     """From a record, in which no bound is null, or from a table's row."""
     bands = fields.get("bands", [fields])
     if len(bands) < len(levels):
-        bands = [{side: fields[f"{side}_{at}"] for side in ("lower", "upper")} for at in levels]
-    assert (fields["lower"], fields["upper"]) == (bands[0]["lower"], bands[0]["upper"])
+        bands = [{name: fields[f"{name}_{at}"] for name in _BAND} for at in levels]
+    assert all(fields[name] == bands[0][name] for name in _BAND)
     bounds = [
         unbounded if band[side] is None else float(band[side])
         for band in bands
         for side, unbounded in (("lower", -math.inf), ("upper", math.inf))
     ]
     id_, key, time, model, prediction, basis, target, horizon = map(
-        fields.get, Interval._fields[:-1]
+        fields.get, Interval._fields[:-2]
     )
     about = target and _seconds(target), horizon
-    return Interval(id_, key, _seconds(time), model, float(prediction), basis, *about, bounds)
+    bases = [band["basis"] for band in bands]
+    return Interval(
+        id_, key, _seconds(time), model, float(prediction), basis, *about, bounds, bases
+    )
 
 
 def _notice(fields):

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from dataclasses import replace
 from fractions import Fraction
 
 import pytest
@@ -58,7 +59,7 @@ def test_split_intervals_equal_brute_force(name):
         if not is_label:
             found = next(intervals)
             bases, bounds = zip(*split_bands(case, scores, row, found.model), strict=True)
-            assert (found.prediction, found.basis) == (row.predictions[found.model], bases[0])
+            assert (found.prediction, found.bases) == (row.predictions[found.model], list(bases))
             assert found.bounds == pytest.approx([side for pair in bounds for side in pair])
         subject = (row.key, row.target_time) if row.target_time else row.id
         if is_label:
@@ -89,3 +90,20 @@ def split_bands(case, scores, row, model):
             if rank <= len(recent):
                 basis, reach = source, recent[rank - 1] * (row.scale or 1)
         yield basis, (max(low - reach, least), min(high + reach, most))
+
+
+@pytest.mark.parametrize("name", [n for n in CASES if "features" in CASES[n].settings])
+def test_each_feature_bears_on_the_intervals(name):
+    case = CASES[name]
+    for feature in case.settings["features"]:
+        others = [each for each in case.settings["features"] if each != feature]
+        without = replace(case, settings=case.settings | {"features": others})
+        assert drivers.library(without, None).intervals != drivers.library(case, None).intervals
+
+
+def test_counts_get_whole_bounds_and_each_level_its_own_basis():
+    intervals = drivers.library(CASES["counts_at_several_levels"], None).intervals
+    finite = [bound for each in intervals for bound in each.bounds if math.isfinite(bound)]
+    assert len(finite) > 1_400
+    assert all(bound == round(bound) >= 0 for bound in finite)
+    assert ["key", "warming_up"] in [each.bases for each in intervals]

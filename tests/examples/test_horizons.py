@@ -10,16 +10,14 @@ def test_each_horizon_gets_its_own_width_and_covers(capsys):
     runpy.run_path(str(EXAMPLE), run_name="__main__")
     widths, coverages = {}, {}
     for line in capsys.readouterr().out.splitlines()[1:]:
-        key, series, horizon, width, coverage = line.split()
-        widths[key, series, int(horizon)] = float(width)
-        coverages[key, series, int(horizon)] = float(coverage.rstrip("%"))
+        series, horizon, width, coverage = line.split()
+        widths[series, int(horizon[1:-1])] = float(width)
+        coverages[series, int(horizon[1:-1])] = float(coverage.rstrip("%"))
 
     for series, spread in (("north", 1), ("south", 5)):
-        assert coverages["series", series, 1] > 97
-        assert coverages["series", series, 28] < 82
         for horizon in (1, 7, 28):
             # Errors 28 days ahead overlap, so the run holds few independent ones.
             slack = 0.3 if horizon == 28 else 0.1
             ideal = 2 * 1.645 * spread * horizon**0.5
-            assert widths["series,horizon", series, horizon] == pytest.approx(ideal, rel=slack)
-            assert coverages["series,horizon", series, horizon] == pytest.approx(90, abs=1.5)
+            assert widths[series, horizon] == pytest.approx(ideal, rel=slack)
+            assert coverages[series, horizon] == pytest.approx(90, abs=1.5)

@@ -1,6 +1,8 @@
 """`backtest` gives back the user's own frame, with what a replay would have found."""
 
 import gc
+import json
+import pickle
 from datetime import timedelta
 
 import numpy as np
@@ -43,7 +45,7 @@ def test_a_pandas_frame_keeps_its_rows_index_and_types():
     forecasts[7], forecasts.index = pd.array([None] * len(forecasts), "Int8"), forecasts.index // 2
     before = forecasts.copy()
     found = backtest(forecasts, actuals, **COLUMNS, confidence_level=[0.9, 0.5]).intervals
-    levels = ["lower_0.9", "upper_0.9", "lower_0.5", "upper_0.5"]
+    levels = [f"{name}_{level}" for level in (0.9, 0.5) for name in ("lower", "upper", "basis")]
     assert list(found) == [*before, *ADDED, *levels]
     pd.testing.assert_frame_equal(found[list(before)], before)
     pd.testing.assert_frame_equal(forecasts, before)
@@ -186,3 +188,39 @@ def test_no_scratch_folder_outlives_the_result(monkeypatch, tmp_path):
     del result
     gc.collect()
     assert not list(tmp_path.iterdir())
+
+
+def growing_errors_by_step(count=1_500):
+    errors = np.random.default_rng(0).normal(0, np.where(np.arange(count) < 1_200, 1, 30))
+    log = pd.DataFrame({"t": range(count), "old": 5.0, "new": 0.0, "y": errors})
+    log.loc[7, "y"] = 1e300
+    return log, {"prediction": ["old", "new"], "actual": "y", "time": "t", "delay": 0}
+
+
+def test_alerts_and_model_sets_tell_of_steps_where_times_are_steps(tmp_path):
+    log, columns = growing_errors_by_step()
+    result = backtest(log, **columns)
+    result.save(tmp_path)
+    alert = json.loads((tmp_path / "alerts.jsonl").read_text().splitlines()[-1])
+    assert alert["time"] == alert["row"] - 1 == result.alerts["time"].iloc[-1]
+    assert "At step " in repr(result)
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "since step 1" in report
+    for text in (repr(result), report, (tmp_path / "model_sets.jsonl").read_text()):
+        assert "1970-" not in text
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_pickled_result_can_do_all_that_the_original_can(kind, tmp_path):
+    log, columns = growing_errors_by_step()
+    result = backtest(KINDS[kind](log), **columns, confidence_level=[0.9, 0.5])
+    copy = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(result))))
+    result.save(tmp_path / "original")
+    tables = ("intervals", "alerts", "model_sets", "rejected", "horizons")
+    shown = [repr(result), *(repr(getattr(result, name)) for name in tables)]
+    del result
+    gc.collect()
+    copy.save(tmp_path / "copy")
+    assert [repr(copy), *(repr(getattr(copy, name)) for name in tables)] == shown
+    for file in (tmp_path / "original").iterdir():
+        assert (tmp_path / "copy" / file.name).read_bytes() == file.read_bytes()

@@ -87,7 +87,10 @@ class LogFrames(Log):
         database.unregister("frame")
         database.execute("CREATE TABLE malformed (line BIGINT, detail VARCHAR, original VARCHAR)")
         types = {sql: kind for sql, kind, *_ in database.execute("DESCRIBE source").fetchall()}
-        return Table(database, {name: Column(name, sql, types[sql]) for name, sql in names.items()})
+        columns = {name: Column(name, sql, types[sql]) for name, sql in names.items()}
+        categories = (nw.String, nw.Categorical, nw.Enum)
+        strings = frozenset(sql for sql, column in cells.items() if column.dtype in categories)
+        return Table(database, columns, strings=strings)
 
 
 @dataclass(frozen=True)

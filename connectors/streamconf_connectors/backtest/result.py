@@ -6,10 +6,11 @@ import shutil
 import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import fields as fields_of
 from dataclasses import replace
-from datetime import datetime
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import msgspec
@@ -17,18 +18,33 @@ import narwhals as nw
 import numpy as np
 
 from streamconf.monitor import Alert, Basis, ModelSet, Tally
-from streamconf.times import epoch_millis
 from streamconf_connectors.backtest.frames import Frame, with_keywords
-from streamconf_connectors.files.database import Database, identifier
+from streamconf_connectors.files.database import (
+    Database,
+    file_literal,
+    identifier,
+    literal,
+    open_database,
+)
 from streamconf_connectors.files.output import staged_outputs
-from streamconf_connectors.replay.outputs import ALERTS, MODEL_SETS, Layout
+from streamconf_connectors.files.table import Table
+from streamconf_connectors.log_columns import LogColumns, is_basis
+from streamconf_connectors.replay.outputs import ALERTS, MODEL_SETS, Layout, read_notice
+from streamconf_connectors.replay.rows import Sources
 from streamconf_connectors.replay.run import Replayed, write_results
 from streamconf_connectors.replay.summary import by_horizon
 from streamconf_connectors.replay.terminal import print_summary
 from streamconf_connectors.report.page import render_page
 
+_LASTING_TABLES = ("intervals", "rejections", "episodes", "model_sets")  # all that `save` reads
 _TEXTS = {"alert", "state", "key", "side", "champion", "previous_champion"}
 _TEXTS |= {"rejected", "reason", "detail", "original"}
+_RESOURCES = ("_database", "_scratch", "_replayed")
+
+
+def open_scratch(resources: ExitStack) -> tuple[Path, Database]:
+    scratch = Path(resources.enter_context(TemporaryDirectory(prefix="streamconf-")))
+    return scratch, resources.enter_context(open_database(scratch))
 
 
 class BacktestResult:
@@ -91,6 +107,35 @@ class BacktestResult:
                 shutil.copyfile(self._scratch / name, staged / name)
             write_results(self._database, self._replayed, layout, staged, "a data frame")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The database goes along as files, so that a copy can do all that this can."""
+        files = {name: (self._scratch / name).read_bytes() for name in (ALERTS, MODEL_SETS)}
+        for table in _LASTING_TABLES:
+            path = self._scratch / table
+            self._database.execute(f"COPY {table} TO {literal(str(path))} (FORMAT parquet)")
+            files[table] = path.read_bytes()
+            path.unlink()
+        summary = self._replayed.summary
+        log = LogColumns(**{f.name: getattr(summary.log, f.name) for f in fields_of(LogColumns)})
+        state = {name: each for name, each in vars(self).items() if name not in _RESOURCES}
+        return state | {"files": files, "summary": replace(summary, log=log)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        files, summary = state.pop("files"), state.pop("summary")
+        vars(self).update(state)
+        with ExitStack() as resources:
+            self._scratch, self._database = open_scratch(resources)
+            for name in (ALERTS, MODEL_SETS, *_LASTING_TABLES):
+                (self._scratch / name).write_bytes(files[name])
+            for table in _LASTING_TABLES:
+                path = self._scratch / table
+                scan = f"read_parquet({file_literal(path)}, hive_partitioning = false)"
+                self._database.execute(f"CREATE TABLE {table} AS FROM {scan}")
+                path.unlink()
+            sources = Sources(Table(self._database, {}), None, summary.counts_steps)
+            self._replayed = Replayed(sources, summary)
+            weakref.finalize(self, resources.pop_all().close)
+
     def __repr__(self) -> str:
         text = io.StringIO()
         print_summary(
@@ -115,7 +160,8 @@ class BacktestResult:
         selected = ", ".join(map(identifier, added.values()))
         found = self._database.execute(f"SELECT row, {selected} FROM intervals").fetchnumpy()
         places, columns = found["row"] - 1, []
-        texts = {"basis": Basis.names(), "model": self._replayed.summary.log.prediction}
+        texts: dict[str, Sequence[str]] = {"model": self._replayed.summary.log.prediction}
+        texts |= dict.fromkeys(filter(is_basis, added.values()), Basis.names())
         for name, field in added.items():
             values = np.full(len(frame), len(texts[field]) if field in texts else np.nan)
             values[places] = found[field]
@@ -137,14 +183,9 @@ class BacktestResult:
                 known = fields[name]
                 models = self._replayed.summary.log.prediction
                 fields[name] = {m: np.nan if known.get(m) is None else known[m] for m in models}
-            notice = msgspec.convert(fields, kind)
-            rows.append([row, *(self._cell(getattr(notice, name)) for name in names)])
+            notice = read_notice(fields, kind)
+            rows.append([row, *(_cell(getattr(notice, name)) for name in names)])
         return self._frame(["row", *names], rows)
-
-    def _cell(self, value: Any) -> Any:
-        if isinstance(value, datetime) and self._replayed.sources.counts_steps:
-            return epoch_millis(value)
-        return list(value) if isinstance(value, tuple) else value
 
     def _query(self, query: str) -> Any:
         found = self._database.execute(query)
@@ -158,3 +199,7 @@ class BacktestResult:
             dtype = nw.String if is_untyped else None
             columns[name] = nw.new_series(name, values, dtype, backend=self._backend)
         return nw.from_dict(columns, backend=self._backend).to_native()
+
+
+def _cell(value: Any) -> Any:
+    return list(value) if isinstance(value, tuple) else value

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from numbers import Integral
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from streamconf.errors import InputError, SettingsError
@@ -17,8 +15,7 @@ from streamconf_connectors.backtest.frames import (
     column_of,
     with_keywords,
 )
-from streamconf_connectors.backtest.result import BacktestResult
-from streamconf_connectors.files.database import open_database
+from streamconf_connectors.backtest.result import BacktestResult, open_scratch
 from streamconf_connectors.progress import progress_bar
 from streamconf_connectors.replay.outputs import added_columns
 from streamconf_connectors.replay.rows import MOST_STEPS
@@ -42,6 +39,7 @@ def backtest(
     scale: str | None = None,
     quantiles: tuple[str, str] | None = None,
     served: tuple[str, str] | None = None,
+    features: str | Sequence[str] | None = None,
     time_format: str | None = None,
     decimal: str | None = None,
     prefix: str = "",
@@ -60,6 +58,8 @@ def backtest(
         target_time: The moment that it is about. The actual is known then, unless `delay` or
             `label_time` says later.
         delay: Such as "24h"; or a number of steps, if times are whole numbers.
+        features: Columns of numbers or categories that the error may depend on, and that are
+            known when the forecast is made.
         prefix: Put before the names of the added columns.
 
     >>> import pandas as pd
@@ -87,14 +87,14 @@ def backtest(
         scale=scale,
         quantiles=_names(quantiles),
         served=_names(served),
+        features=_names(features),
         time_format="ms" if counts_steps else time_format,
         decimal=decimal,
     )
     try:
         added = added_columns(checked_settings(log, settings).levels, prefix, frame.columns)
         with ExitStack() as resources, _late_progress() as progress:
-            scratch = Path(resources.enter_context(TemporaryDirectory(prefix="streamconf-")))
-            database = resources.enter_context(open_database(scratch))
+            scratch, database = open_scratch(resources)
             replayed = replay_log(database, log, settings, scratch, progress)
             return BacktestResult(frame, added, replayed, database, scratch, resources)
     except (InputError, SettingsError) as error:

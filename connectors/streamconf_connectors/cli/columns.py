@@ -40,6 +40,14 @@ def _log_options(
     scale: Annotated[str | None, option("The model's own estimate of its error.")] = None,
     quantiles: Annotated[Pair, option("The model's own quantiles.", "LOW HIGH")] = None,
     served: Annotated[Pair, option("Bounds that were given out, to score.", "LOWER UPPER")] = None,
+    features: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--feature",
+            metavar="COL",
+            help="Numbers or categories that the error may depend on. Repeatable.",
+        ),
+    ] = None,
     time_format: TimeFormat = None,
     decimal: Decimal = None,
     encoding: Encoding = None,

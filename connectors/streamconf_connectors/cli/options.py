@@ -15,6 +15,7 @@ Command: TypeAlias = Callable[..., None]
 Flags: TypeAlias = Mapping[str, tuple[Any, str]]
 """The type and the help of each setting that has a flag."""
 
+_SINGULARS = {"models": "--model", "features": "--feature"}  # each use gives one
 _MONITOR_FLAGS: Flags = {
     "confidence_level": (list[float], "Share of labels to cover. Repeat it for nested intervals."),
     "method": (str, f"One of {', '.join(METHODS)}."),
@@ -22,6 +23,7 @@ _MONITOR_FLAGS: Flags = {
     "side": (str, f"Which bounds to give: {', '.join(SIDES)}."),
     "minimum": (float, "A value that the target cannot go below."),
     "maximum": (float, "A value that the target cannot go above."),
+    "integer": (bool, "The target is a whole number, such as a count, and so are the bounds."),
     "aci_step": (float, "How far each label moves the level of the aci method."),
     "max_wait": (
         str,
@@ -78,7 +80,7 @@ def _parameter(name: str, kind: Any, text: str, default: object) -> inspect.Para
     if isinstance(default, tuple):
         default = ", ".join(default) or None
     has_default = default not in (None, msgspec.NODEFAULT)
-    spelling = ["--model"] if name == "models" else []
+    spelling = [_SINGULARS[name]] if name in _SINGULARS else []
     option = typer.Option(*spelling, help=f"{text}  [default: {default}]" if has_default else text)
     return inspect.Parameter(
         name,

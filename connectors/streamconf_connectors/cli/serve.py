@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from streamconf.monitor import MonitorSettings
 from streamconf_connectors.cli.options import Command, Flags, with_flags, with_monitor_flags
 from streamconf_connectors.kafka.settings import MECHANISMS, PROTOCOLS, KafkaSettings
 from streamconf_connectors.service.config import (
@@ -52,7 +53,7 @@ _FIELD_FLAGS: Flags = {
     "target_time_field": (str, "The moment that it is about. With it, no id is needed."),
     "prediction_field": (str, "The model's prediction."),
     "predictions_field": (str, "The predictions of several models, by name."),
-    "features_field": (str, "The features for hosted models."),
+    "features_field": (str, "The object with the features, for --feature and hosted models."),
     "actual_field": (str, "The true value."),
     "scale_field": (str, "The model's own estimate of its error."),
     "quantiles_field": (str, "The model's own two quantiles."),
@@ -66,6 +67,9 @@ _FIELD_FLAGS: Flags = {
     ),
     "time_unit": (str, f"Of times that are numbers: {', '.join(TIME_UNITS)}. auto goes by size."),
     "label_time_unit": (str, "The same for labels.  [default: --time-unit]"),
+}
+_FEATURE_FLAGS: Flags = {
+    "features": (list[str], "A name in `features` that intervals learn from. Repeatable."),
 }
 _DESTINATION = ("name", "group", "create_inputs")
 
@@ -87,6 +91,7 @@ def with_input_flags(command: Command) -> Command:
 
 
 @with_flags(FieldSettings, _FIELD_FLAGS)
+@with_flags(MonitorSettings, _FEATURE_FLAGS)
 @with_monitor_flags
 @with_flags(KafkaSettings, _KAFKA_FLAGS)
 @with_flags(ServiceSettings, _SERVICE_FLAGS)

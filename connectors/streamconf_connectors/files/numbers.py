@@ -1,12 +1,14 @@
 """Columns as numbers, whichever decimal mark the file uses."""
 
+import re
 from collections.abc import Sequence
 
 from streamconf.errors import InputError
-from streamconf_connectors.files.database import literal
-from streamconf_connectors.files.table import Column, Table
+from streamconf_connectors.files.database import literal, one_row
+from streamconf_connectors.files.table import FEW_ROWS, MOST_STRAYS, Column, Table
 
 DECIMAL_MARKS = (".", ",")
+_NUMERIC_TYPE = re.compile(r"DOUBLE|FLOAT|INTEGER|UINTEGER|[A-Z]+INT|DECIMAL\(.*\)")
 _OTHER_MARK = {".": ",", ",": "."}
 _FANCY = "\u2212\u00a0\u202f\u2019'\uff0d\uff0e\uff0c" + "".join(map(chr, range(0xFF10, 0xFF1A)))
 _PLAIN = "-    -.,0123456789"
@@ -17,6 +19,25 @@ def number_columns(table: Table, names: Sequence[str], decimal: str | None) -> d
     columns = {name: table.columns[name] for name in names}
     marks = dict.fromkeys(names, decimal) if decimal else _find_marks(table, columns)
     return {name: _number(column, marks[name]) for name, column in columns.items()}
+
+
+def holds_numbers(table: Table, name: str) -> bool:
+    """By the column's type. Where there is none, by all its values but blanks and a few strays."""
+    column = table.columns[name]
+    if column.sql in table.strings:
+        return False
+    if column.type != "VARCHAR":
+        return bool(_NUMERIC_TYPE.fullmatch(column.type))
+    spelled = " OR ".join(_is_spelled_with(column, mark) for mark in DECIMAL_MARKS)
+    is_number = f"if(TRY_CAST({column.text} AS DOUBLE) IS NULL, {spelled}, true)"
+    filled, numbers = one_row(
+        table.database,
+        f"""SELECT coalesce(sum(cells), 0), coalesce(sum(cells) FILTER ({is_number}), 0)
+        FROM (SELECT {column.sql}, count(*) AS cells FROM source GROUP BY ALL)
+        WHERE NOT {column.is_missing}""",
+    )
+    strays = filled - numbers
+    return bool(strays < numbers and strays <= max(FEW_ROWS, MOST_STRAYS * filled))
 
 
 def _number(column: Column, mark: str) -> str:

@@ -5,6 +5,7 @@ import gzip
 import shutil
 import zlib
 from collections.abc import Sequence
+from functools import partial
 from itertools import compress
 from pathlib import Path
 from typing import TextIO
@@ -37,10 +38,12 @@ def read_table(
     scratch: Path,
     encoding: str | None,
     others: bool = False,
+    with_strings: bool = False,
 ) -> Table:
     """Load the wanted columns of a file, whose suffix gives its format. The default is CSV.
 
-    With `others`, every other column that has a name comes too.
+    With `others`, every other column that has a name comes too. With that or `with_strings`,
+    a table of JSON has its `strings`, which take another pass.
     """
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     copy = scratch / "input"
@@ -49,7 +52,8 @@ def read_table(
         if suffix in _PARQUET_SUFFIXES:
             return _read_parquet(database, path, wanted, others)
         with _open_text(path, encoding) as text:
-            read = _read_json_lines if suffix in _JSON_SUFFIXES else _read_csv
+            read_json = partial(_read_json_lines, with_strings=others or with_strings)
+            read = read_json if suffix in _JSON_SUFFIXES else _read_csv
             return _require_decoded(read(database, text, wanted, others, copy))
     except (duckdb.Error, EOFError, UnicodeError, gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"cannot read {path}: {first_line(error)}") from None
@@ -98,7 +102,12 @@ def _read_csv(
 
 
 def _read_json_lines(
-    database: Database, text: TextIO, wanted: Sequence[str], others: bool, copy: Path
+    database: Database,
+    text: TextIO,
+    wanted: Sequence[str],
+    others: bool,
+    copy: Path,
+    with_strings: bool,
 ) -> Table:
     # DuckDB's JSON reader can skip a bad line, but cannot say which it was or what it held.
     database.execute(f"""
@@ -114,7 +123,7 @@ def _read_json_lines(
     columns = _columns(wanted, others, [name for (name,) in found])
     names = {column.sql: column.name for column in columns.values()}
     pointers = ", ".join(map(json_pointer, names.values()))
-    strings = _json_strings(database, list(names), pointers) if others else frozenset()
+    strings = _json_strings(database, list(names), pointers) if with_strings else frozenset()
     database.execute(f"""
         CREATE TABLE source AS
         SELECT {", ".join(f"cells[{index}] AS {sql}" for index, sql in enumerate(names, 1))}

@@ -6,7 +6,7 @@ from typing import Any
 from streamconf_connectors.files.database import Database, literal, one_row
 
 MOST_STRAYS = 0.05  # the share of a column, or of the rows, that may be unreadable
-_FEW_ROWS = 5
+FEW_ROWS = 5
 _MISSING_WORDS = ("", "na", "n/a", "#n/a", "<na>", "null", "none", "\\n")
 
 
@@ -49,7 +49,7 @@ class Table:
     separator: str | None = None
     """Set for CSV only."""
     strings: frozenset[str] = frozenset()
-    """Of a table read with `others`: the columns that the file itself marks as text, by `sql`."""
+    """The columns that the source itself marks as text, by `sql`. JSON gives them on request."""
 
     def text(self, name: str) -> str:
         """SQL for a column as text. In CSV, padding and the form of accents mean nothing."""
@@ -64,7 +64,7 @@ class Table:
 
     def is_many(self, rows: int) -> bool:
         """Whether so many bad rows are the way the file was saved, and no strays."""
-        return rows > _FEW_ROWS and rows > MOST_STRAYS * self.aggregate("count(*)")[0]
+        return rows > FEW_ROWS and rows > MOST_STRAYS * self.aggregate("count(*)")[0]
 
     def aggregate(self, *expressions: str) -> tuple[Any, ...]:
         return one_row(self.database, f"SELECT {', '.join(expressions)} FROM source")

@@ -16,6 +16,7 @@ from streamconf.monitor import Events, Monitor, MonitorSettings, Results, key_te
 from streamconf.times import horizon_text
 from streamconf_connectors.files.database import Database, identifier, one_row
 from streamconf_connectors.log_columns import LogColumns, key_of
+from streamconf_connectors.replay.features import category_fields
 from streamconf_connectors.replay.labels import is_by_moment, is_joined, prediction_position
 from streamconf_connectors.replay.matching import same
 from streamconf_connectors.replay.outputs import append_notices
@@ -72,7 +73,8 @@ def run_arrivals(
         _store_intervals(database, log, chunk, results, counts_steps, is_first=number == 0)
         add_rejected(database, chunk.origins, results.statuses)
         rows = chunk.origins["row"]
-        append_notices(folder, [(int(rows[event]), each) for event, each in results.notices])
+        notices = [(int(rows[event]), each) for event, each in results.notices]
+        append_notices(folder, notices, counts_steps)
         yield chunk.share_done
     _forget_rejected_labels(database, log)
     database.execute("DROP TABLE rows; DROP TABLE labels")
@@ -159,6 +161,11 @@ def _read(
     of_rows = [f"{prediction_position(log)} AS position", "row", *target]
     of_rows += ["time"] if log.time else []
     of_rows += [f"coalesce({name}, 'nan') AS {name}" for name in log.number_fields]
+    categories = category_fields(database, log)
+    of_rows += [
+        name if name in categories else f"coalesce({name}, 'nan') AS {name}"
+        for name in log.feature_fields
+    ]
     of_labels = ["position", "row", "source_row", "actual", *target]
     return (
         database.execute("FROM keys").fetchall(),

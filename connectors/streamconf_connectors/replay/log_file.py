@@ -59,4 +59,5 @@ class LogFile(Log):
         self, database: Database, wanted: Sequence[str], scratch: Path, is_actuals: bool
     ) -> Table:
         others = self.keep_columns and not is_actuals
-        return read_table(database, self.files[is_actuals], wanted, scratch, self.encoding, others)
+        file, with_strings = self.files[is_actuals], bool(self.features) and not is_actuals
+        return read_table(database, file, wanted, scratch, self.encoding, others, with_strings)

@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 
 from streamconf.errors import InputError
 from streamconf.monitor import Alert, Basis, ModelSet, Notice, Results, Status
+from streamconf.times import epoch_millis
 from streamconf_connectors.files.database import Database, identifier, literal, one_row
 from streamconf_connectors.files.output import guarded, needs_guard
-from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.log_columns import LogColumns, is_basis
 from streamconf_connectors.replay.rows import Sources, time_text
 
 ALERTS = "alerts.jsonl"
 MODEL_SETS = "model_sets.jsonl"
 REJECTED = "rejected.jsonl"
 REPORT = "report.html"
+_NOTICE_TIMES = ("time", "since")
+_Kind = TypeVar("_Kind", bound=msgspec.Struct)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,11 +54,13 @@ def added_columns(levels: Sequence[float], prefix: str, taken: Sequence[str]) ->
     return added
 
 
-def append_notices(folder: Path, notices: Sequence[tuple[int, Notice]]) -> None:
+def append_notices(folder: Path, notices: Sequence[tuple[int, Notice]], counts_steps: bool) -> None:
     """Each goes to the file of its kind, with the `row` of the input that caused it.
 
     They are written as they come, so that none stays in memory.
     """
+    if counts_steps:
+        notices = [(row, _in_steps(notice)) for row, notice in notices]
     for kind, name in ((Alert, ALERTS), (ModelSet, MODEL_SETS)):
         with (folder / name).open("ab") as file:
             file.writelines(
@@ -62,6 +68,18 @@ def append_notices(folder: Path, notices: Sequence[tuple[int, Notice]]) -> None:
                 for row, notice in notices
                 if isinstance(notice, kind)
             )
+
+
+def _in_steps(notice: Notice) -> Notice:
+    times = {name: getattr(notice, name, None) for name in _NOTICE_TIMES}
+    steps = {name: epoch_millis(time) for name, time in times.items() if time}
+    return msgspec.structs.replace(notice, **steps)
+
+
+def read_notice(fields: dict[str, Any], kind: type[_Kind]) -> _Kind:
+    """From the JSON of one. Times that count steps stay numbers."""
+    steps = {name: fields[name] for name in _NOTICE_TIMES if isinstance(fields.get(name), int)}
+    return msgspec.structs.replace(msgspec.convert(fields | dict.fromkeys(steps), kind), **steps)
 
 
 def write_intervals(
@@ -77,7 +95,8 @@ def write_intervals(
     text = guarded if is_guarded else str
     fields = {name: identifier(name) for name in Results.interval_fields(levels)}
     fields["model"] = f"[{', '.join(text(literal(name)) for name in log.prediction)}][model + 1]"
-    fields["basis"] = f"[{', '.join(map(literal, Basis.names()))}][basis + 1]"
+    bases = f"[{', '.join(map(literal, Basis.names()))}]"
+    fields |= {name: f"{bases}[{sql} + 1]" for name, sql in fields.items() if is_basis(name)}
     if layout.keep_columns:
         table, order = "source LEFT JOIN intervals ON source.rowid + 1 = row", "source.rowid"
         columns, tests = _kept_columns(log, sources, levels, layout.prefix, fields)

@@ -13,7 +13,8 @@ from streamconf_connectors.files.database import Database, literal, one_row
 from streamconf_connectors.files.numbers import number_columns
 from streamconf_connectors.files.table import Table
 from streamconf_connectors.files.times import time_columns
-from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.log_columns import LogColumns, as_flag
+from streamconf_connectors.replay.features import category_columns
 from streamconf_connectors.replay.log_file import Log
 from streamconf_connectors.replay.wrong_times import is_out_of_line
 
@@ -66,9 +67,14 @@ def _read_fields(
     texts = {name: each for name, each in columns.items() if name in ("id", *log.key_fields)}
     times = {name: each for name, each in columns.items() if name.endswith("time")}
     numbers = {name: each for name, each in columns.items() if name not in texts | times}
-    wanted = [*texts.values(), *times.values(), *numbers.values()]
+    features = {} if is_actuals else log.feature_fields
+    wanted = [*texts.values(), *times.values(), *numbers.values(), *features.values()]
     table = log.load(database, wanted, scratch, is_actuals)
-    as_number = number_columns(table, list(numbers.values()), log.decimal)
+    if features:
+        log.require_usable_features(as_flag, lambda name: table.columns.get(name, name))
+    as_category = category_columns(table, list(features.values()))
+    numeric = [each for each in features.values() if each not in as_category]
+    as_number = number_columns(table, [*numbers.values(), *numeric], log.decimal)
     as_time = time_columns(table, list(times.values()), log.time_format)
     if log.has_actuals and log.time_format and times:
         readable = table.aggregate(*(f"count({sql})" for sql in as_time.values()))
@@ -78,6 +84,7 @@ def _read_fields(
     fields |= {name: table.text(column) for name, column in texts.items()}
     fields |= {name: as_time[column] for name, column in times.items()}
     fields |= {name: as_number[column] for name, column in numbers.items()}
+    fields |= {name: (as_number | as_category)[column] for name, column in features.items()}
     selected = ", ".join(f"{sql} AS {name}" for name, sql in fields.items())
     database.execute(f"CREATE TABLE rows AS SELECT {selected} FROM source")
     _require_readable_columns(table, numbers, times)

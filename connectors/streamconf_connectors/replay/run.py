@@ -79,7 +79,7 @@ def replay_log(
     for done in run_arrivals(database, log, monitor, scratch, sources.counts_steps):
         progress("Replaying", 0.4 + 0.4 * done)
     outputs.create_rejections(database, sources)
-    summary.load_notices(database, scratch, bool(log.time))
+    summary.load_notices(database, scratch, bool(log.time), sources.counts_steps)
     return Replayed(sources, summary.summarise(database, log, monitor, cells, arranged))
 
 

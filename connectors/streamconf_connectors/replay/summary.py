@@ -12,8 +12,9 @@ from streamconf.monitor import MAX_MAGNITUDE, Alert, ModelSet, Monitor
 from streamconf.times import LATEST_TIME
 from streamconf_connectors.files.database import Database, file_literal, one_row
 from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.replay.features import count_features, feature_notes
 from streamconf_connectors.replay.labels import Arranged
-from streamconf_connectors.replay.outputs import ALERTS, MODEL_SETS
+from streamconf_connectors.replay.outputs import ALERTS, MODEL_SETS, read_notice
 from streamconf_connectors.report import findings
 from streamconf_connectors.report.findings import MILD_ALERT, AlertCount, Comparison, Episode
 
@@ -33,6 +34,7 @@ class CellCounts(NamedTuple):
     bad_predictions: int
     missing_predictions: tuple[int, ...]
     """For each model, blank or bad."""
+    features: list[findings.FeatureFigures]
 
 
 def count_cells(database: Database, log: LogColumns) -> CellCounts:
@@ -43,12 +45,13 @@ def count_cells(database: Database, log: LogColumns) -> CellCounts:
         *(f"count(*) - count(*) FILTER ({test})" for test in tests),
     ]
     row = one_row(database, f"SELECT {', '.join(counts)} FROM rows")
-    return CellCounts(row[0], row[1], row[2:])
+    return CellCounts(row[0], row[1], row[2:], count_features(database, log))
 
 
-def load_notices(database: Database, folder: Path, has_time: bool) -> None:
+def load_notices(database: Database, folder: Path, has_time: bool, counts_steps: bool) -> None:
     """Make `model_sets`, and `episodes` with a row for each time that an alert fired."""
-    time = f"coalesce(epoch_ms((json ->> 'time')::TIMESTAMP), {LATEST_TIME})"
+    read = "(json ->> 'time')::BIGINT" if counts_steps else "epoch_ms((json ->> 'time')::TIMESTAMP)"
+    time = f"coalesce({read}, {LATEST_TIME})"
     notices = f"""SELECT json ->> 'key' AS key, (json ->> 'row')::BIGINT AS row,
         {time if has_time else "row"} AS position, json FROM read_ndjson_objects"""
     database.execute(f"""
@@ -98,7 +101,9 @@ def summarise(
         comparison=comparison,
         missing_labels=cells.missing_labels,
         rejections=count_rejections(database),
-        notes=_notes(monitor, cells, arranged),
+        notes=[*_notes(monitor, cells, arranged), *feature_notes(cells.features, monitor.settings)],
+        features=cells.features,
+        counts_steps=arranged.sources.counts_steps,
         horizons=_horizon_groups(database, monitor.settings.side) if log.target_time else [],
     )
 
@@ -145,7 +150,10 @@ def _chief_episodes(database: Database) -> list[Episode]:
         ORDER BY alert = '{MILD_ALERT}', ended IS NOT NULL, key IS NOT NULL, ordinal DESC
         LIMIT {MOST_EPISODES}
     """).fetchall()
-    decode = msgspec.json.Decoder(Alert).decode
+
+    def decode(alert: str) -> Alert:
+        return read_notice(msgspec.json.decode(alert), Alert)
+
     return [
         Episode(decode(fired), fired_row, fired_at, decode(ended) if ended else None, *end)
         for fired, fired_row, fired_at, ended, *end in rows
@@ -181,7 +189,9 @@ def _compare(database: Database, latest: ModelSet | None, missing: dict[str, int
         SELECT switch FROM model_sets WHERE switch IS NOT NULL
         ORDER BY rowid DESC LIMIT {MOST_SWITCHES}
     """).fetchall()
-    switches = [msgspec.json.decode(each, type=findings.Switch) for (each,) in reversed(last)]
+    switches = [
+        read_notice(msgspec.json.decode(each), findings.Switch) for (each,) in reversed(last)
+    ]
     counts = "SELECT count(switch), count(*) FILTER (is_switch AND is_of_key) FROM model_sets"
     return Comparison(latest, models, switches, *one_row(database, counts))
 

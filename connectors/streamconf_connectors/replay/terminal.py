@@ -64,6 +64,8 @@ def print_summary(summary: Summary, last_lines: Iterable[str], **console_options
         console.print(_model_table(comparison.models, console.encoding))
     for line in _alert_lines(summary):
         say(line)
+    if summary.features:
+        say(findings.features_line(summary.features))
     say(f"Labels missing: {summary.missing_labels:,}")
     for kind in ("row", "label"):
         groups = [group for group in summary.rejections if group.rejected == kind]

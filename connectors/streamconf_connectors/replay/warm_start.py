@@ -25,6 +25,7 @@ def read_warm_start(
         rows = database.execute(f"""
             SELECT [{", ".join(log.key_fields)}] AS key, actual, {"scale" if log.scale else "NULL"},
                 {"[low, high]" if log.quantiles else "NULL"}, [{", ".join(log.model_fields)}]
+                {"".join(f", {name}" for name in log.feature_fields)}
             FROM {usable}
             QUALIFY row_number() OVER (PARTITION BY key ORDER BY {latest}) <= {window}
             ORDER BY {latest} LIMIT {most}
@@ -32,7 +33,9 @@ def read_warm_start(
     if not rows:
         raise InputError(f"no row has both a usable prediction and a value of {log.actual!r}")
     records = []
-    for key, actual, scale, quantiles, values in reversed(rows):
+    for key, actual, scale, quantiles, values, *features in reversed(rows):
         by_model = dict(zip(models, values, strict=True))
-        records.append(Prediction(0, None, key_of(key), None, actual, scale, quantiles, by_model))
+        record = Prediction(0, None, key_of(key), None, actual, scale, quantiles, by_model)
+        record.features = dict(zip(log.features, features, strict=True)) or None
+        records.append(record)
     return records, unusable

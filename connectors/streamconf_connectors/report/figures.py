@@ -60,11 +60,13 @@ def shortened(name: str, length: int = _SHORT_LENGTH) -> str:
     return name if len(name) <= length else f"{name[: length // 2]}...{name[-length // 2 :]}"
 
 
-def moment(time: datetime | None, row: int) -> str:
-    return minute(time) if time else f"row {row:,}"
+def moment(time: datetime | int | None, row: int) -> str:
+    return f"row {row:,}" if time is None else minute_or_step(time)
 
 
-def minute(time: datetime) -> str:
+def minute_or_step(time: datetime | int) -> str:
+    if isinstance(time, int):
+        return f"step {time}"
     return time.replace(tzinfo=None).isoformat(" ", "minutes")
 
 

@@ -1,7 +1,7 @@
 """What a replay found, in the words and figures that the terminal and the report share."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -52,7 +52,7 @@ def evidence(alert: Alert) -> str:
     """Why it fired."""
     if alert.alert == "times_wrong":
         return f"{counted(alert.count, 'prediction')} had a time far out of line with the rest."
-    since = f" since {figures.minute(alert.since)}" if alert.since else ""
+    since = "" if alert.since is None else f" since {figures.minute_or_step(alert.since)}"
     labels = f"{'the' if since else 'the last'} {counted(alert.count, 'label')}{since}"
     if alert.observed_coverage is not None and alert.target_coverage is not None:
         side = _SIDES.get(alert.side or "", "") if alert.alert == "under_coverage" else ""
@@ -193,6 +193,28 @@ def horizon_cells(each: HorizonFigures) -> list[str]:
     return [each.horizon, *counts, coverage, figures.quantity(each.mean_width)]
 
 
+class FeatureFigures(NamedTuple):
+    name: str
+    given: int
+    rows: int
+    categories: int | None
+    """None for a feature of numbers."""
+    strays: int
+
+
+def features_line(features: Sequence[FeatureFigures]) -> str:
+    """How each was read, which the user could not tell from the intervals."""
+
+    def described(each: FeatureFigures) -> str:
+        kind = "numbers"
+        if each.categories is not None:
+            kind = f"{each.categories:,} {'category' if each.categories == 1 else 'categories'}"
+        missing = f", {each.rows - each.given:,} missing" * (each.given < each.rows)
+        return f"{shortened(each.name)} ({kind}{missing})"
+
+    return f"Features: {', '.join(map(described, features))}"
+
+
 @dataclass(frozen=True)
 class Summary:
     log: LogColumns
@@ -211,6 +233,8 @@ class Summary:
     rejections: list[Rejections]
     notes: list[str]
     horizons: list[HorizonFigures]
+    features: list[FeatureFigures]
+    counts_steps: bool
 
     @property
     def verdict(self) -> Verdict:

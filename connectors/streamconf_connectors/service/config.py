@@ -28,7 +28,7 @@ from streamconf_connectors.service.times import TIME_UNITS
 
 PREFIX = "STREAMCONF_"
 _SET_BY_WORKER = ("partition", "partitions")
-_LISTS = ("confidence_level", "key_field", "label_key_field")
+_LISTS = ("confidence_level", "key_field", "label_key_field", "features")
 LOG_FORMATS = ("text", "json")
 TOPIC_ROLES = (
     *("predictions", "labels"),
@@ -132,6 +132,16 @@ class Config:
     fields: FieldSettings
     monitor: MonitorSettings
 
+    def __post_init__(self) -> None:
+        names = self.monitor.features or ()
+        for name in names:
+            if not name or names.count(name) > 1:
+                raise SettingsError(
+                    f"features has {name!r} twice" if name else "a feature needs a name"
+                )
+            if f"{self.fields.features_field}.{name}" == self.fields.actual_field:
+                raise SettingsError(f"the feature {name!r} is the actual itself, which would leak")
+
     @cached_property
     def model_files(self) -> dict[str, bytes]:
         """Read once, so that every task hosts the same."""
@@ -145,7 +155,9 @@ def load_config(flags: Mapping[str, Any], file: Path | None) -> Config:
     fields = [field for group in groups.values() for field in msgspec.structs.fields(group)]
     known = [field.name for field in fields if field.name not in _SET_BY_WORKER]
     known += [f"{secret}_file" for secret in SECRETS]
-    values = {**_from_file(file), **_from_environment(known), **flags}
+    # Records carry features for hosted models too, so intervals learn only from named ones.
+    values: dict[str, Any] = {"features": ()}
+    values |= {**_from_file(file), **_from_environment(known), **flags}
     require_known(values, known)
     for secret in SECRETS:
         if path := values.pop(f"{secret}_file", None):

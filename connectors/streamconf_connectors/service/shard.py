@@ -29,6 +29,7 @@ from streamconf.monitor import (
 )
 from streamconf.times import Time
 from streamconf_connectors.hosting import Host
+from streamconf_connectors.service.features import keep_features
 
 log = logging.getLogger(__name__)
 BAD_CONTROL = "bad_control"
@@ -133,6 +134,9 @@ class Shard:
     def restore(cls, stream: IO[bytes]) -> Self:
         origins, _ = snapshots.read("Ledger", stream, _ModelOrigins)
         monitor = Monitor.restore(stream)
+        if monitor.is_migrated and monitor.settings.features is None:
+            # The features in a journal of version 1 were for hosted models alone.
+            monitor.adopt(msgspec.structs.replace(monitor.settings, features=()))
         return cls(monitor, Host.restore(stream, monitor.settings.max_waiting), origins)
 
     def snapshot_parts(self) -> list[memoryview]:
@@ -143,8 +147,7 @@ class Shard:
         """Hosted predictions are written into `inputs`, so `replay` need not make them."""
         outputs = self._obey(inputs.control, must_load=True)
         if not self.host.models:
-            for prediction in inputs.predictions:
-                prediction.features = None  # they would only swell the journal
+            keep_features(inputs.predictions, self.monitor.settings.features)
         start, served = 0, []
         for events, learners in self.host.batches(inputs.in_order()):
             results = self.monitor.run(events, learners)

@@ -15,6 +15,7 @@ from streamconf_connectors.kafka.client import BrokerError, Cluster, Edge, Parti
 from streamconf_connectors.service.changelog import Changelog, Progress
 from streamconf_connectors.service.config import Config
 from streamconf_connectors.service.consumer import Delivery
+from streamconf_connectors.service.features import FeatureWatch
 from streamconf_connectors.service.outbox import (
     Rejected,
     address,
@@ -49,6 +50,7 @@ class Task:
         self._figures: list[Any] = []
         self._mentioned: set[str] = set()
         self._wrong_times_due: dict[str, float] = {}  # by topic
+        self._features = FeatureWatch(config.monitor)
         started = time.monotonic()
         log.info("restoring a partition", extra={"partition": partition})
         # First, so that no earlier owner can commit after its state has been read.
@@ -65,6 +67,7 @@ class Task:
         with self._lock:
             self._is_committed = False
             inputs, unreadable = readable_inputs(delivery)
+            self._features.check(inputs.predictions)
             outputs, issued = self.shard.apply(inputs)
             rejections = [each for each in outputs if type(each) is Rejection]
             unreadable.update(each.reason for each in rejections if each.reason == BAD_CONTROL)

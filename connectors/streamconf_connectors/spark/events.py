@@ -21,6 +21,7 @@ _TIES = ("rank", "rank_text", "fingerprint")
 ORDER = ("moment", "phase", "rank", "rank_text", "target_time", "time", "fingerprint")
 _DAY_MILLIS = 86_400_000
 _TIMES = (types.TimestampType, types.TimestampNTZType, types.DateType, types.IntegralType)
+_FEATURES = (types.NumericType, types.StringType, types.BooleanType, types.DateType)
 _IDS = (types.StringType, types.IntegralType)
 
 
@@ -34,7 +35,7 @@ def event_rows(
         if frame.isStreaming != labels.isStreaming:
             raise InputError("the predictions and the labels must both be streams, or both tables")
         times = {"time": log.time} | _target(log)
-        predictions = source.select(log.number_fields, log.key, **times)
+        predictions = source.select(log.number_fields, log.key, log.feature_fields, **times)
         label_rows = _own_labels(labels, log, order, shards)
         if not frame.isStreaming:
             predictions = _with_checks(predictions, log) if log.target_time else predictions
@@ -86,11 +87,15 @@ def _split_rows(source: "_Source", log: LogColumns) -> tuple[DataFrame, DataFram
     log.require_label_arrival()
     times = {"time": log.time, "label_time": log.label_time or log.target_time or log.time}
     rows = source.select(
-        log.number_fields | {"actual": log.actual}, log.key, **times | _target(log)
+        log.number_fields | {"actual": log.actual},
+        log.key,
+        log.feature_fields,
+        **times | _target(log),
     )
     rows = _with_checks(rows, log)
     predictions = rows.drop("label_time", "actual")
     labels = rows.where(sql.col("is_usable") & sql.col("actual").isNotNull())
+    labels = labels.drop(*log.feature_fields)
     if log.id and log.label_time:
         labels = labels.withColumn(
             "is_early", _is_early(sql.col("label_time"), sql.col("time"), log)
@@ -177,12 +182,24 @@ class _Source:
         # Going by position, no name is ever parsed, whatever dots or backticks it has.
         self.frame = frame.toDF(*(f"c{index}" for index in range(len(self._fields))))
 
-    def select(self, numbers: dict[str, str], key: Sequence[str], **times: str | None) -> DataFrame:
+    def select(
+        self,
+        numbers: dict[str, str],
+        key: Sequence[str],
+        features: dict[str, str] | None = None,
+        /,
+        **times: str | None,
+    ) -> DataFrame:
         fields = {name: self._time(column) for name, column in times.items()}
         if self._title == "predictions" and not self.frame.isStreaming:
             fields["time"] = self._without_wrong_eras(fields["time"])
         for name, column in numbers.items():
             fields[name] = self._find(column, "numbers", types.NumericType)[0].cast("double")
+        for name, column in (features or {}).items():
+            values, kind = self._find(column, "numbers, text, booleans or dates", *_FEATURES)
+            fields[name] = values.cast(
+                "double" if isinstance(kind, types.NumericType) else "string"
+            )
         found = (self._find(name, "plain values", types.AtomicType) for name in key)
         parts = [column.cast("string") for column, _ in found]
         fields["key"] = sql.to_json(sql.array(*parts)) if key else sql.lit("[]")

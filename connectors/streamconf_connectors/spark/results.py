@@ -13,12 +13,12 @@ from pyspark.sql import functions as sql
 
 from streamconf.errors import InputError
 from streamconf.monitor import Alert, ModelSet, Results, Status, key_text
-from streamconf_connectors.log_columns import LogColumns, key_of
+from streamconf_connectors.log_columns import LogColumns, is_basis, key_of
 
 INTERVAL, ALERT, MODEL_SET, REJECTION = "interval", "alert", "model_set", "rejection"
 _NOTICE_KINDS = {Alert: ALERT, ModelSet: MODEL_SET}
 _EVENT_COLUMNS = ["shard", "sequence", "id", "key", "time"]
-_TEXTS = ("kind", "id", "key", "model", "basis", "record", "horizon")
+_TEXTS = ("kind", "id", "key", "model", "record", "horizon")
 
 _ALERT_SCHEMA = """alert string, state string, key string, time timestamp, since timestamp,
     count long, observed_coverage double, target_coverage double, side string, error_ratio double,
@@ -81,7 +81,7 @@ def _of_kind(results: DataFrame, kind: str) -> DataFrame:
 def result_schema(levels: tuple[float, ...], has_target_time: bool) -> str:
     """That of `result_rows`."""
     answers = (
-        f"`{name}` {'string' if name in _TEXTS else 'double'}"
+        f"`{name}` {'string' if _is_text(name) else 'double'}"
         for name in Results.interval_fields(levels)
     )
     target = "target_time long, horizon string," if has_target_time else ""
@@ -111,7 +111,11 @@ def result_rows(rows: pd.DataFrame, results: Results, log: LogColumns) -> pd.Dat
     )
     # PySpark cannot send the Arrow strings of pandas 3 once they have been concatenated.
     both = pd.concat([answers, records], ignore_index=True)
-    return both.astype({name: object for name in _TEXTS if name in both})
+    return both.astype({name: object for name in both if _is_text(name)})
+
+
+def _is_text(field: str) -> bool:
+    return field in _TEXTS or is_basis(field)
 
 
 def _rejection(status: Status, is_label: bool) -> dict[str, str]:

@@ -35,6 +35,7 @@ def monitor(
     scale: str | None = None,
     quantiles: tuple[str, str] | None = None,
     served: tuple[str, str] | None = None,
+    features: str | Sequence[str] | None = None,
     shards: int = 1,
     **settings: Any,
 ) -> DataFrame:
@@ -63,6 +64,7 @@ def monitor(
         scale=scale,
         quantiles=_names(quantiles or ()),
         served=_names(served or ()),
+        features=_names(() if features is None else features),
         has_actuals=labels is not None,
     )
     if not (id or target_time):
