@@ -148,7 +148,7 @@ def test_demo(command):
 def test_the_manual_shows_what_its_example_gives(command):
     blocks = re.findall(r"^```(\w+)\n(.*?)^```", PAGE.read_text(), re.MULTILINE | re.DOTALL)
     log, expected = (text for kind, text in blocks if kind == "csv")
-    [line] = (text for kind, text in blocks if kind == "sh")
+    [line] = (text for kind, text in blocks if kind == "sh" and "sales.csv" in text)
     Path("sales.csv").write_text(log)
     run = command(*shlex.split(line.replace("\\\n", ""))[1:], out="results")
     assert (run.out / "intervals.csv").read_text() == expected

@@ -35,12 +35,14 @@ def test_a_restore_after_any_commit_gives_that_state(cluster, partition, deletes
     monkeypatch.setattr(changelog, "PIECE_BYTES", 4_000)
     shard, log = Shard.new(MonitorSettings(window=20)), Changelog(cluster, partition)
     replacements = []
+    shard.monitor.process([Prediction("first", 0.0, "k", 0, 1.0)])
+    size = len(shard.monitor.snapshot()) // 500  # so that snapshots fall due every few commits
     with closing(cluster.writer(partition.topic)) as writer:
         for commit in range(20):
             progress = Progress("group", {}, commit)
             writer.begin()
             if commit:
-                records = [Prediction(f"{commit}-{n}", 0.0, "k", n, n % 7.0) for n in range(70)]
+                records = [Prediction(f"{commit}-{n}", 0.0, "k", n, n % 7.0) for n in range(size)]
                 inputs = Inputs(bytes(len(records)), records, [])
                 _, issued = shard.apply(inputs)
                 replaced = log.write_entry(writer, progress, inputs, issued)
@@ -159,7 +161,10 @@ def test_a_commit_with_more_models_than_one_batch_holds_is_replayed_as_it_was():
     first, second = Shard.new(settings), Shard.new(settings)
     _, issued = first.apply(inputs)
     assert len(list(first.host.batches(records))) > 1
-    assert second.replay(inputs, issued, had_bad_control=False) == 0
+    replayed = second.replay(inputs, issued, had_bad_control=False)
+    _, served = issued.between(0, len(records), 1)
+    assert [model for each in replayed for model in each.served.models] == served.models
+    assert np.array_equal(np.concatenate([each.served.upper for each in replayed]), served.upper)
     assert second.monitor.tallies() == first.monitor.tallies()
 
 
