@@ -32,11 +32,11 @@ def partition(service):
 
 @pytest.mark.parametrize("deletes", [True, False])
 def test_a_restore_after_any_commit_gives_that_state(cluster, partition, deletes, monkeypatch):
-    monkeypatch.setattr(changelog, "PIECE_BYTES", 4_000)
+    monkeypatch.setattr(changelog, "PIECE_BYTES", 30_000)
     shard, log = Shard.new(MonitorSettings(window=20)), Changelog(cluster, partition)
     replacements = []
     shard.monitor.process([Prediction("first", 0.0, "k", 0, 1.0)])
-    size = len(shard.monitor.snapshot()) // 500  # so that snapshots fall due every few commits
+    size = len(shard.monitor.snapshot()) // 200  # so that snapshots fall due every few commits
     with closing(cluster.writer(partition.topic)) as writer:
         for commit in range(20):
             progress = Progress("group", {}, commit)
