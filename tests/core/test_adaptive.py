@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.signal import lfilter
 
-from streamconf import Calibrator, Label, Monitor, Prediction
+from streamconf import Calibrator, IntervalRecord, Label, Monitor, Prediction
 
 COUNT = 20_000
 NOISE = np.random.default_rng(0).normal(size=COUNT)
@@ -44,6 +44,14 @@ def score_ratio(predictions, actuals, delay=0):
     return scores[0] / scores[1]
 
 
+def not_finite(records, path=""):
+    """The fields, at any depth, that hold an infinity or a NaN."""
+    if records.dtype.names is None:
+        return [] if np.isfinite(records).all() else [path]
+    names = records.dtype.names
+    return [field for name in names for field in not_finite(records[name], f"{path}.{name}")]
+
+
 @pytest.mark.parametrize("name", HOSTILE)
 @pytest.mark.parametrize(("delay", "least"), [(0, 0.898), (1_000, 0.875)])
 def test_coverage_holds_and_width_recovers(name, delay, least):
@@ -54,6 +62,23 @@ def test_coverage_holds_and_width_recovers(name, delay, least):
     assert coverage(lower[-8_000:], upper[-8_000:], errors[-8_000:]) > 0.89
     needed = 2 * np.quantile(np.abs(errors[-1_000:]), 0.96)
     assert np.mean((upper - lower)[-1_000:]) < 1.3 * needed
+
+
+@pytest.mark.parametrize("spikes", [20, 200])
+@pytest.mark.parametrize(("delay", "most"), [(0, 1_000), (1_000, 3_100)])
+def test_width_recovers_soon_after_a_run_of_spikes(spikes, delay, most):
+    errors = NOISE.copy()
+    errors[5_000 : 5_000 + spikes] = 1e12
+    lower, upper = bounds(errors, delay)
+    assert (upper - lower)[5_000 + spikes + most :].max() < 2 * 3.29
+
+
+def test_a_spread_that_keeps_switching_is_covered_with_late_labels():
+    time = np.arange(100_000)
+    errors = np.random.default_rng(0).normal(size=len(time)) * np.where(time // 2_000 % 2, 1_000, 1)
+    lower, upper = bounds(errors, 1_000)
+    assert np.isfinite(upper - lower)[1_009:].all()
+    assert coverage(lower[1_009:], upper[1_009:], errors[1_009:]) > 0.88
 
 
 def test_a_plain_window_fails_on_steady_growth():
@@ -77,7 +102,7 @@ def test_the_guarantee_holds_against_labels_chosen_to_miss(delay):
 def test_a_side_is_unbounded_while_its_debt_is_past_the_ceiling():
     calibrator = Calibrator()
     calibrator.run(np.zeros(500), NOISE[:500])
-    calibrator._levels["adaptive"]["upper"]["debt"] = 281
+    calibrator._levels["calibration"]["upper_debt"] = 281
     lower, upper = calibrator.run(np.zeros(100), NOISE[500:600])
     assert np.isfinite(lower).all()
     assert np.isinf(upper).tolist() == [True] * 21 + [False] * 79  # each cover repays 0.049
@@ -87,6 +112,12 @@ def test_a_side_is_unbounded_while_its_debt_is_past_the_ceiling():
 def test_costs_under_one_percent_on_independent_errors(delay):
     predictions = np.random.default_rng(2).normal(100, 10, COUNT)
     assert score_ratio(predictions, predictions + NOISE, delay) < 1.01
+
+
+def test_very_late_labels_on_independent_errors_are_not_over_covered():
+    runs = np.random.default_rng(4).normal(size=(10, 8_000))
+    covered = [coverage(*np.array(bounds(run, 1_500))[:, 3_000:], run[3_000:]) for run in runs]
+    assert np.mean(covered) == pytest.approx(0.9, abs=0.006)
 
 
 def test_late_labels_on_dependent_errors_do_no_harm():
@@ -126,7 +157,9 @@ def test_wild_numbers_give_ordered_bounds(seed):
     calibrator = Calibrator([0.5, 0.9])
     lower, upper = calibrator.run(predictions, actuals, seed % 3, scales=scales)
     assert (lower <= upper).all()
-    assert np.isfinite(calibrator._levels["adaptive"].copy().view(float)).all()
+    levels = calibrator._levels
+    for learned in (calibrator._head["learned"], levels["key_level"], levels["shared_level"]):
+        assert not_finite(learned) == []
 
 
 def test_a_level_that_needs_more_than_the_window_still_gets_bounds():
@@ -144,18 +177,35 @@ def test_keys_that_never_return_get_adaptive_intervals_from_the_pool():
     assert tally.coverage == pytest.approx(0.9, abs=0.007)
 
 
-@pytest.mark.parametrize(("labels", "most"), [(1, 2_000), (600, 32_000)])
-def test_memory_for_each_key(labels, most):
-    monitor, keys = Monitor(max_waiting=10), 300
+def test_a_key_soon_leaves_a_pool_of_keys_whose_errors_differ_in_size():
+    keys, sizes = 200, 10.0 ** (TIME[:3_000] % 5)
+    outputs = Monitor().process(
+        Prediction(i, 0.0, key=i % keys, actual=error)
+        for i, error in enumerate(NOISE[:3_000] * sizes)
+    )
+    widths = [each.upper - each.lower for each in outputs if isinstance(each, IntervalRecord)]
+    by_size = (widths / (3.29 * sizes))[9 * keys :].reshape(-1, 5).mean(axis=0)
+    assert by_size.max() < 1.35
+
+
+def snapshot_size(keys, labels):
+    monitor = Monitor(max_waiting=10)
     for round_ in range(labels):
         ids = range(round_ * keys, (round_ + 1) * keys)
         monitor.process(r for i in ids for r in (Prediction(i, 0, i % keys), Label(i, i % 7)))
-    assert (
-        len(monitor.snapshot()) - len(Monitor().snapshot())
-    ) / keys < most / 1.5  # arrays grow by half
+    return len(monitor.snapshot())
+
+
+@pytest.mark.parametrize(("labels", "most"), [(1, 1_500), (600, 16_000)])
+def test_memory_for_each_key(labels, most):
+    """A difference, since a model has a fixed cost too."""
+    assert (snapshot_size(400, labels) - snapshot_size(100, labels)) / 300 < most
+
+
+def test_memory_of_a_calibrator_is_bounded():
     calibrator = Calibrator()
-    calibrator.run(np.zeros(labels), NOISE[:labels])
-    assert len(pickle.dumps(calibrator)) < most + 3_000  # with the description of its arrays
+    calibrator.run(np.zeros(COUNT), NOISE)
+    assert len(pickle.dumps(calibrator)) < 400_000
 
 
 @pytest.mark.parametrize("level", [0.8, 0.9, 0.99])

@@ -16,7 +16,7 @@ from streamconf.intervals.adaptive.state import (
     Shift,
     Spread,
 )
-from streamconf.intervals.adaptive.vectors import BLOCK, clip, exp2, log2, log_ratio
+from streamconf.intervals.adaptive.vectors import BLOCK, clip, exp2, log2, log_ratio, mean_rate
 from streamconf.intervals.context import Context
 from streamconf.intervals.issued import Forecast
 from streamconf.intervals.sizes import exponent, usual_error
@@ -26,6 +26,8 @@ SIZE_FLOOR = 0.03  # the share of the key's mean size that keeps a prediction's 
 YOUNG = 256  # labels
 _POOL_LABELS = 8.0  # what the other keys say of the unit counts as this many of the key's labels
 _YOUTH = 20.0  # the same, for how much of the error the shift explains
+_ALIKE = 5.0  # keys are alike up to this mean squared log2 of their errors over the pool's
+_MOST_DISAGREEMENT, _DISAGREEMENT_RATE = 100.0, 0.0005
 _HORIZON_RIDGE = 300.0
 _MOST_INPUT = 6.0  # in units
 _FLOOR, _BASE_FLOOR = 0.1, 0.02
@@ -84,13 +86,28 @@ def _set_unit(key: KeyState, estimate: Estimate) -> None:
     estimate.size, unit = prediction_size(summary, estimate.forecast), summary.typical_error
     pooled = usual_error(key.law, estimate.size) if key.has_key else 0.0
     if pooled > 0:
-        share = _POOL_LABELS / (_POOL_LABELS + summary.labels)
         if unit == 0:
-            unit = pooled * share
+            unit = pooled * _pool_share(key.shared, summary)
         elif summary.labels < YOUNG:
-            unit *= exp2(share * log2(pooled / unit))
+            gap = log2(pooled / unit)
+            _note_disagreement(key.shared, gap)
+            unit *= exp2(_pool_share(key.shared, summary) * gap)
         key.shared.spreads[Spread.POOLED.value] = clip(log2(pooled / unit), 4.0)
     estimate.unit = unit if unit > 1e-200 else 0.0
+
+
+@kernel
+def _pool_share(model: SharedModel, key: KeySummary) -> float:
+    """The more that keys differ from one another, the less the others say of this one."""
+    worth = _POOL_LABELS / max(model.disagreement * (1 / _ALIKE), 1.0) ** 2
+    return worth / (worth + key.labels)
+
+
+@kernel
+def _note_disagreement(model: SharedModel, gap: float) -> None:
+    model.comparisons += 1
+    rate = mean_rate(_DISAGREEMENT_RATE, model.comparisons)
+    model.disagreement += rate * (min(gap * gap, _MOST_DISAGREEMENT) - model.disagreement)
 
 
 @kernel

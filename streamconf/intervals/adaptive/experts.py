@@ -7,6 +7,7 @@ Every number on a side points outward: the lower side works on negated values. A
 import numpy as np
 
 from streamconf.compiled import kernel
+from streamconf.intervals.adaptive.estimation import YOUNG
 from streamconf.intervals.adaptive.learning import HALF_PACE_LAG, learning_pace
 from streamconf.intervals.adaptive.state import (
     EXPERTS,
@@ -18,6 +19,7 @@ from streamconf.intervals.adaptive.state import (
     Frames,
     KeySummary,
     SharedQuantile,
+    SharedSide,
     SideAdvice,
 )
 from streamconf.intervals.adaptive.vectors import clip, mean_rate
@@ -27,7 +29,7 @@ _DISTANCE_RATE, _FAR, _LEAST_DISTANCE = 0.05, 4.0, 0.01
 _WARM_UP_MISSES, _TRUSTED_MISSES, _TRUSTED_LABELS = 0.5, 4.0, 80
 _TRUSTED_ROUNDS, _SHARED_ROUNDS = 16.0, 12.0  # a round is the labels that come while one is awaited
 _PROOF = 2.0  # experts whose loss is this many times less need no more rounds
-_FARTHEST = 2.2  # times the largest recent error, or the prediction
+_FARTHEST = 2.6  # times the largest recent error, or the prediction
 _LOSS_MEMORY_MISSES, _BLEND_LOSS_RATE, _WORST_LOSS = 16.0, 0.01, 200.0
 _WEIGH_EVERY = 8
 _SHARPNESS = 12  # an expert whose loss is 10% above the best gets a third of its weight
@@ -48,23 +50,29 @@ def edge_of(sign: float, estimate: Estimate) -> float:
 
 @kernel
 def shared_bound(
-    shared: SharedQuantile,
+    side: SharedSide,
     key: KeySummary,
     tail: float,
     sign: float,
     estimate: Estimate,
     window: float,
+    owed: float,
 ) -> float:
-    """A young quantile has seen few misses, so it may narrow the window's bound only in part."""
+    """Takes over from the window's bound as labels gather. `owed` is the debt, in patiences."""
+    shared = side.known_keys if estimate.key_labels > 0 else side.young_keys
     misses = shared.labels * _rarity(tail)
     if misses <= _WARM_UP_MISSES:
         return window
     spread = estimate.scale * estimate.unit * estimate.spread
     bound = centre_of(sign, estimate) + spread * shared.quantile
-    needed = max(_TRUSTED_LABELS, _SHARED_ROUNDS * key.lag)
-    trust = min(shared.labels / needed, misses * (1 / _TRUSTED_MISSES))
-    if bound < window and trust < 1:
-        bound = window + trust * trust * (bound - window)
+    trust = shared.labels / max(_SHARED_ROUNDS * key.lag, 1.0)
+    if bound < window:  # to narrow, it must also have seen some misses
+        trust = min(trust, shared.labels / _TRUSTED_LABELS, misses * (1 / _TRUSTED_MISSES))
+        weight = trust * trust
+    else:  # it may widen sooner as far as misses show the need, or its noise would only ever widen
+        weight = max(trust * trust, owed)
+    if weight < 1:
+        bound = window + weight * (bound - window)
     # A log-linear model can compound, and no bound should go far past all that the key has seen.
     seen = max(
         max(key.peak_error, estimate.unit) * estimate.scale, abs(estimate.forecast.prediction)
@@ -103,8 +111,18 @@ def blend(
 
 
 @kernel
-def track_shared(shared: SharedQuantile, tail: float, lag: float, value: float) -> None:
-    """Slowly, since labels that arrive together tend to be alike."""
+def track_shared(
+    side: SharedSide, estimate: Estimate, tail: float, lag: float, value: float
+) -> None:
+    if estimate.key_labels > 0:
+        _track_slowly(side.known_keys, tail, lag, value)
+    if estimate.key_labels < YOUNG:
+        _track_slowly(side.young_keys, tail, lag, value)
+
+
+@kernel
+def _track_slowly(shared: SharedQuantile, tail: float, lag: float, value: float) -> None:
+    """Labels that arrive together tend to be alike."""
     shared.labels += 1
     step = _step(shared.labels, tail, _SHARED_STEP / np.sqrt(1 + lag * (1 / HALF_PACE_LAG)))
     rate = mean_rate(_SHARED_STEP, shared.labels)

@@ -26,6 +26,7 @@ _OUTLIER, _PEAK_DECAY = 10.0, 0.002  # an error counts up to this multiple of th
 _FAST, _MEDIUM, _SLOW, _MEAN, _LONG = 0.35, 0.12, 0.025, 0.004, 0.002
 _STALE = 20.0  # the long means stay within this factor of the slow ones
 _NEW_REGIME = 4.0
+_MOST_UNITS = 1e4  # an error is measured up to this size
 _MOST_SURPRISE, _MOST_STANDARD_ERROR = 8.0, 3.0
 _LEVERAGE, _MOST_LEVERAGE = 0.03, 100.0  # how much a row with large inputs is held back
 _FORGETTING, _OWN_FORGETTING, _FORGETTING_LAG = 0.0002, 0.003, 50.0
@@ -50,8 +51,12 @@ def clipped_error(key: KeySummary, prediction: float, scale: float, actual: floa
 
 @kernel
 def is_current(key: KeySummary, estimate: Estimate) -> bool:
-    """Not if errors shrank by far while the label was awaited: it would teach narrowing."""
-    is_same_regime = estimate.unit < _NEW_REGIME * key.typical_error
+    """Not if errors shrank by far while the label was awaited: it would teach narrowing.
+
+    Growth is worth learning, as it may come again, unless it is past measuring in the old unit.
+    """
+    typical = key.typical_error
+    is_same_regime = typical * (1 / _MOST_UNITS) < estimate.unit < _NEW_REGIME * typical
     return estimate.unit > 0 and (is_same_regime or estimate.key_labels < YOUNG)
 
 
@@ -64,12 +69,14 @@ def learn_estimate(key: KeyState, estimate: Estimate, actual: float) -> None:
     summary.lag += mean_rate(_SLOW, summary.labels + 1) * (max(key_lag, 0) - summary.lag)
     model.lag += mean_rate(_SLOW, model.labels + 1) * (model_lag - model.lag)
     if is_current(summary, estimate):
-        in_units = clip(error / estimate.unit, 1e4)
+        in_units = clip(error / estimate.unit, _MOST_UNITS)
         residual = in_units - estimate.shift
         _measure_redundancy(model, summary, residual)
         _load_inputs(model, estimate)
         _fit_shift(key, estimate, in_units, abs(residual))
-        _fit_spread(model, estimate, abs(residual))
+        # A new key's unit is a guess. One that was far off says nothing of other keys' spreads.
+        if estimate.key_labels > 0 or abs(residual) < _STALE:
+            _fit_spread(model, estimate, abs(residual))
         _teach_means(key, estimate, in_units, abs(residual), actual)
     note_error(key.law, estimate.size, error, key.has_key)
     horizon = estimate.spreads[Spread.HORIZON.value] * PER_POINT
@@ -189,16 +196,21 @@ def _summarise(
     actual: float,
 ) -> None:
     key.labels += 1
-    even = 1 / key.labels  # at first, every label counts alike
+    # Once the long mean is stale, all means forget fast, until an error of its size comes again.
+    is_stale = key.typical_error >= key.recent_error * _STALE
+    key.is_shrinking = (is_stale or key.is_shrinking != 0) and abs(error) < key.typical_error
+    # At first, every label counts alike.
+    least = max(1 / key.labels, _MEDIUM if key.is_shrinking else 0.0)
     medium, slow, mean, long = (
-        max(_MEDIUM, even),
-        max(_SLOW, even),
-        max(_MEAN, even),
-        max(_LONG, even),
+        max(_MEDIUM, least),
+        max(_SLOW, least),
+        max(_MEAN, least),
+        max(_LONG, least),
     )
     key.peak_error = max(key.peak_error * (1 - _PEAK_DECAY), abs(error))
+    residual = min(residual, 2 * key.peak_error)  # any more came of a shift learned on other keys
     key.earlier_error, key.last_error, key.last_actual = key.last_error, error, actual
-    key.fast_residual += max(_FAST, even) * (residual - key.fast_residual)
+    key.fast_residual += max(_FAST, least) * (residual - key.fast_residual)
     key.medium_residual += medium * (residual - key.medium_residual)
     key.slow_residual += slow * (residual - key.slow_residual)
     key.recent_error += slow * (abs(error) - key.recent_error)

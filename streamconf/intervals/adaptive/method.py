@@ -4,6 +4,7 @@ import numpy as np
 
 from streamconf.compiled import kernel
 from streamconf.intervals.adaptive.control import (
+    debt_in_patiences,
     debt_widening,
     group_widening,
     settle,
@@ -54,13 +55,14 @@ def advise(
             quantile, experts, side, debt = shared.upper, own.upper, advice.upper, issuer.upper_debt
         else:
             quantile, experts, side, debt = shared.lower, own.lower, advice.lower, issuer.lower_debt
-        side.is_given, share = False, widening + debt_widening(debt, lag)
+        owed = debt_in_patiences(debt, lag)
+        side.is_given, share = False, widening + debt_widening(owed)
         if share == np.inf or not (plan.has_upper if sign == UPPER else plan.has_lower):
             continue
         edge = edge_of(sign, estimate)
         bound = window = edge + radius
         if unit > 0:
-            bound = shared_bound(quantile, key.summary, plan.tail, sign, estimate, window)
+            bound = shared_bound(quantile, key.summary, plan.tail, sign, estimate, window, owed)
             bound = blend(experts, key.summary, plan.tail, sign, estimate, bound, window, side)
         usual = min(experts.blend_loss / plan.tail, _MOST_USUAL_REACH * unit)
         reach = max(abs(bound - centre_of(sign, estimate)), _LEAST_REACH * usual)
@@ -115,6 +117,6 @@ def review(
                 plan.has_lower,
             )
         if is_asked:
-            track_shared(quantile, tail, model.lag, sign * standard)
+            track_shared(quantile, estimate, tail, model.lag, sign * standard)
             if key.is_equipped and not issued.is_pooled:
                 teach_experts(experts, summary, tail, sign, estimate, side, error)

@@ -176,6 +176,8 @@ class SharedModel(Struct):
     lag: float  # the mean number of labels that arrive while one is awaited
     persistence: float  # how often a key's residual keeps its sign, from -1 to 1
     redundancy: float  # how many labels are worth one independent label, less 1
+    comparisons: int
+    disagreement: float  # of young keys' typical errors with the pool's: a mean squared log2
     by_horizon: Line
     horizons: float
     log_horizon: float  # their mean
@@ -214,6 +216,7 @@ class KeySummary(Struct):
     relative_residual: float
     mean_standard_error: float  # this and the next are in spreads
     standard_residual: float
+    is_shrinking: int  # errors have fallen far below the long means, which are catching up
 
 
 class ClockCell(Struct):
@@ -267,9 +270,16 @@ class SharedQuantile(Struct):
     distance: float
 
 
+class SharedSide(Struct):
+    """A key with no label has only a guess for its unit, which must not disturb known keys."""
+
+    known_keys: SharedQuantile
+    young_keys: SharedQuantile  # serves the keys with no label
+
+
 class SharedLevel(Struct):
-    lower: SharedQuantile
-    upper: SharedQuantile
+    lower: SharedSide
+    upper: SharedSide
     widenings: Annotated[Array[Float32], GROUPS]
 
 
