@@ -12,7 +12,7 @@ from river.drift import ADWIN
 from scipy.signal import lfilter
 
 from logs import DAY, read_grid, run_monitor
-from streamconf import Alert, CoverageAlarm
+from streamconf import CoverageAlarm
 from streamconf.times import epoch_millis
 
 LENGTH, AFTER = 50_000, 10_000
@@ -49,11 +49,6 @@ def simulate(detect, correlation, streams):
     return 1e6 * false_alarms / (streams * LENGTH), np.median(delays)
 
 
-def fired(log):
-    _, others = run_monitor(log)
-    return [each for each in others if isinstance(each, Alert) and each.state == "firing"]
-
-
 def days_to_notice(log, operator, start):
     """Days from the doubling of one operator's errors to a new alert for that operator."""
     log = log[log.time < start + 90 * DAY].copy()
@@ -61,7 +56,7 @@ def days_to_notice(log, operator, start):
     log.loc[worse, "prediction"] += (log.prediction - log.actual)[worse].fillna(0)
     times = [
         epoch_millis(alert.time)
-        for alert in fired(log)
+        for alert in run_monitor(log)[1]
         if alert.key == operator and alert.alert in ("under_coverage", "error_growth")
     ]
     return min([(time - start) / DAY for time in times if time >= start], default=np.inf)
@@ -69,7 +64,7 @@ def days_to_notice(log, operator, start):
 
 def grid(data):
     log = read_grid(data)
-    counts = Counter((each.alert, each.key or "all") for each in fired(log))
+    counts = Counter((each.alert, each.key or "all") for each in run_monitor(log)[1])
     for (alert, key), count in sorted(counts.items()):
         print(f"grid: {alert} fired {count} times for {key}")
     starts = np.linspace(log.time.min() + 90 * DAY, log.time.max() - 90 * DAY, 40) // DAY * DAY

@@ -19,7 +19,7 @@ PEERS = {
     "lasso_cvc": "LassoCV",
     "full_conformal": "online-cp and a grid of refits",
     "alerts": "river's ADWIN",
-    "quality": "other methods' recorded scores",
+    "quality": "a plain window, a panel baseline, a learned peer and recorded scores",
 }
 
 

@@ -2,6 +2,8 @@
 
 import tracemalloc
 
+import numpy as np
+
 from streamconf import Monitor, Prediction
 from streamconf.intervals.settings import DEFAULT_WINDOW
 
@@ -9,17 +11,24 @@ KEYS = 2_000
 WAITING = 100_000
 
 
-def measure(name, count, batches, **settings):
-    """Allocated bytes include the spare room of arrays, which grow by half."""
-    monitor = Monitor(**settings)
-    empty = len(monitor.snapshot())
+def footprint(batches, **settings):
+    """Bytes allocated, with the spare room of arrays, which grow by half; and in a snapshot."""
     tracemalloc.start()
+    monitor = Monitor(**settings)
+    monitor.process([Prediction("first", 0.0, actual=0.0)])  # which sets up the model
     for batch in batches:
         monitor.process(batch)
     allocated, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
-    stored = len(monitor.snapshot()) - empty
-    print(f"| {name} | {allocated / count:,.0f} | {stored / count:,.0f} |")
+    return np.array([allocated, len(monitor.snapshot())])
+
+
+def print_row(name, sizes):
+    print("| {} | {:,.0f} | {:,.0f} |".format(name, *sizes))
+
+
+def measure(name, count, batches, **settings):
+    print_row(name, (footprint(batches, **settings) - footprint([], **settings)) / count)
 
 
 def labelled(rounds):
@@ -28,8 +37,9 @@ def labelled(rounds):
 
 
 def main():
-    Monitor().process([Prediction(0, 0.0, actual=0.0)])  # so that loading is not counted
+    footprint([])  # so that loading is not counted
     print("| Bytes for each | Allocated | In a snapshot |\n| --- | --- | --- |")
+    print_row("Monitor with one model, whatever its keys", footprint([]))
     # With `max_waiting=1` no finished ids are kept, so only the keys count.
     measure("Key seen once", KEYS, labelled(1), max_waiting=1)
     measure("Key with a full window", KEYS, labelled(DEFAULT_WINDOW + 1), max_waiting=1)
