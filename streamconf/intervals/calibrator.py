@@ -266,15 +266,17 @@ class Calibrator:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self).restore, (self.snapshot(),)
 
-    def _run(self, forecasts: Any, contexts: Any, actuals: Floats, delay: int) -> Any:
+    def _run(
+        self, forecasts: Any, contexts: tuple[Any, Any], actuals: Floats, delay: int
+    ) -> tuple[Floats, Floats]:
         with self._lock:
             labels = np.concatenate([self._delayed_actuals, actuals])
             delay = min(int(delay), len(labels))
             length = max(delay, len(self._delayed_actuals)) + 1
             queue = Intervals._make(resized(each, length) for each in self._delayed)
-            bounds = np.empty((2, len(forecasts), len(self._levels)))
-            state = self._levels, self._head, self._nodes
-            bad = kernels.run_batch(*state, forecasts, *contexts, labels, queue, delay, *bounds)
+            lower, upper = np.empty((2, len(forecasts), len(self._levels)))
+            inputs = self._levels, self._head, self._nodes, forecasts, *contexts, labels
+            bad = kernels.run_batch(*inputs, queue, delay, lower, upper)
             if bad >= 0:
                 prediction, low, high, scale = forecasts[bad].item()
                 problem = forecast_problem(prediction, scale, (low, high))
@@ -283,7 +285,7 @@ class Calibrator:
             delayed = np.arange(len(labels) - delay, len(labels))
             self._delayed = Intervals._make(each[delayed % length] for each in queue)
             self._delayed_actuals = labels[delayed]
-        return bounds
+        return lower, upper
 
     def _arrays(self) -> snapshots.Arrays:
         """Those that are stored. What is learned is mostly zeros, so it is compressed."""
