@@ -28,7 +28,7 @@ from streamconf.intervals.inputs import (
 )
 from streamconf.intervals.issued import Issued
 from streamconf.intervals.plan import make_plans, nodes_for_plans
-from streamconf.intervals.recent import new_scratch, passes_for
+from streamconf.intervals.recent import forget_regressions, new_scratch, passes_for, restore_trust
 from streamconf.intervals.settings import (
     DEFAULT_ACI_STEP,
     DEFAULT_LEVEL,
@@ -340,8 +340,10 @@ class Calibrator:
         self._delayed.issued["has_advice"] = False
         calibrations, scratch = self._levels["calibration"].copy(), new_scratch(len(self._levels))
         for left in reversed(range(passes_for(self._head["recent_use"]["count"].item()))):
+            forget_regressions(self._head["learned"]["shared"], self._head["learned"]["own"])
             kernels.relearn_recent(self._levels, self._head, self._nodes, scratch, left == 0)
         self._levels["calibration"] = calibrations
+        restore_trust(self._levels["shared_level"], calibrations)
         summary = self._head["learned"]["summary"]
         summary["issued"] += summary["lag"].round().astype(int)  # those that await their labels
 

@@ -24,7 +24,9 @@ _PICKLED_INTERVAL = np.dtype(
 def calibrations(lanes: Records, learners: Records) -> Records:
     """`learners` has one for each lane."""
     new = converted(lanes, Calibration.dtype)
-    new["window"]["added"] = lanes["window"]["count"] + lanes["window"]["oldest"]
+    window = lanes["window"]
+    laps = np.maximum(learners["history"]["labels"] // np.maximum(window["count"], 1), 1)
+    new["window"]["added"] = laps * window["count"] + window["oldest"]
     new["lower_debt"], new["upper_debt"] = learners["lower"]["debt"], learners["upper"]["debt"]
     return new
 

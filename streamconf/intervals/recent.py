@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from streamconf.arrays import Records
 from streamconf.compiled import kernel
 from streamconf.intervals.adaptive.state import LONG_SEASON, Advice, Estimate
 from streamconf.intervals.context import Context, Feature, KeyFields
@@ -56,6 +57,19 @@ def new_scratch(levels: int) -> Scratch:
 def passes_for(labels: int) -> int:
     """Quantile trackers need more steps than a few labels give."""
     return min(-(-_ENOUGH_LABELS // max(labels, 1)), _MOST_PASSES)
+
+
+def forget_regressions(shared: Records, key_models: Records) -> None:
+    """Before each pass. One that had seen the labels would fit their noise, and seem too good."""
+    for field in ("shift", "spread", "groups"):
+        shared[field] = 0
+    key_models["shift"] = 0
+
+
+def restore_trust(shared_levels: Records, calibrations: Records) -> None:
+    """After a rebuild. With late labels, the ring alone would earn the shared bound no trust."""
+    for side in ("lower", "upper"):
+        shared_levels[side]["known_keys"]["earlier_labels"] = calibrations["window"]["added"]
 
 
 @kernel

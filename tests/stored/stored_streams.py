@@ -76,8 +76,8 @@ def run_spark(folder, name, rows):
     )
 
 
-def assert_near(lower, upper, expected):
-    """As wide within a quarter, and in the same place."""
+def assert_near(lower, upper, expected, share=0.25):
+    """As wide within this share, and in the same place."""
     width = np.subtract(expected[1], expected[0])
-    assert np.subtract(upper, lower) == pytest.approx(width, rel=0.25)
+    assert np.subtract(upper, lower) == pytest.approx(width, rel=share)
     assert np.all(abs(np.add(lower, upper) - np.add(*expected)) / 2 < width / 4)

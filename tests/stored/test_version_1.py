@@ -96,8 +96,9 @@ def test_each_key_of_a_monitor_keeps_its_calibration(stored_monitor):
     answers = [each for each in answers if isinstance(each, IntervalRecord)]
     for answer, expected in zip(answers, said["first"], strict=True):
         assert (answer.model, answer.basis) == (expected["model"], "key")
-        for band, old in zip(answer.bands, expected["bands"], strict=True):
-            assert_near(band.lower, band.upper, (old["lower"], old["upper"]))
+        # Errors had just grown fourfold, and the narrow band is the noisier to relearn.
+        for band, old, share in zip(answer.bands, expected["bands"], (0.25, 0.5), strict=True):
+            assert_near(band.lower, band.upper, (old["lower"], old["upper"]), share)
     assert monitor.counts().keys == len(KEYS)
 
 

@@ -65,7 +65,7 @@ def shared_bound(
         return window
     spread = estimate.scale * estimate.unit * estimate.spread
     bound = centre_of(sign, estimate) + spread * shared.quantile
-    trust = shared.labels / max(_SHARED_ROUNDS * key.lag, 1.0)
+    trust = (shared.labels + shared.earlier_labels) / max(_SHARED_ROUNDS * key.lag, 1.0)
     if bound < window:  # to narrow, it must also have seen some misses
         trust = min(trust, shared.labels / _TRUSTED_LABELS, misses * (1 / _TRUSTED_MISSES))
         weight = trust * trust

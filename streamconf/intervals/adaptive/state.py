@@ -266,6 +266,7 @@ class SharedQuantile(Struct):
     """Of the residuals of all keys, in spreads."""
 
     labels: int
+    earlier_labels: int  # before a rebuild. They showed that the stream has lasted many rounds
     quantile: float
     distance: float
 

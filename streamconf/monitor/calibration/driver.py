@@ -68,7 +68,9 @@ class Driver:
         else:
             self._advance(0, len(events))
         self._pass_on_losses()
-        return self._batch, self._batch.outcomes[: self._step], self._findings
+        batch, findings = self._batch, self._findings
+        del self._batch, self._events  # so that a large batch is freed with its results
+        return batch, batch.outcomes[: self._step], findings
 
     def _start(self, events: Events, is_warm_start: bool) -> None:
         self._events, self._findings = events, Findings([], [])

@@ -116,8 +116,8 @@ def _keys(old: Arrays, names: list[Any]) -> Arrays:
 
 def _streams(old: Arrays) -> Arrays:
     """The pool was the calibration of the whole stream's slot."""
-    cells, debts = old["cells"], old["learners"][["lower", "upper"]]
-    calibrations = intervals.calibrations(cells["lane"], debts[cells["learner"]])
+    cells = old["cells"]
+    calibrations = intervals.calibrations(cells["lane"], old["learners"][cells["learner"]])
     pools, use = Pool.zeros(*cells.shape[1:]), ArenaUse.zeros(1)
     longest = calibrations["window"]["capacity"].max(initial=1)
     use["used"], use["longest_due"] = len(old["nodes"]), GROWTH * (longest + 1)

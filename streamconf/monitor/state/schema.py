@@ -13,7 +13,7 @@ from streamconf.arrays import resized
 from streamconf.intervals.adaptive.state import LONG_SEASON, SHORT_SEASON, SIGNALS_PER_PHASE
 from streamconf.intervals.calibration import Calibration
 from streamconf.intervals.plan import ADAPTIVE
-from streamconf.intervals.recent import new_scratch, passes_for
+from streamconf.intervals.recent import forget_regressions, new_scratch, passes_for, restore_trust
 from streamconf.intervals.window import nodes_for_window, require_windows
 from streamconf.monitor.calibration.memory import State
 from streamconf.monitor.calibration.streams import BLANK, KEYS_WITH_LONG_SEASONS, relearn_all
@@ -75,9 +75,11 @@ def _rebuilt(state: State) -> State:
     is_keyless = state.keys.rows["is_keyless"].copy()
     labels = streams.allotments["recent"]["count"].sum(0).max(initial=0)
     for left in reversed(range(passes_for(int(labels)))):
+        forget_regressions(streams.shared, streams.key_models)
         relearn_all(state.plans, streams, is_keyless, scratch, left == 0)
     for each, owed in zip(calibrations, debts, strict=True):
         each[["lower_debt", "upper_debt"]] = owed
+    restore_trust(streams.shared_levels, streams.pools["raw"])
     streams.summaries["issued"] += state.keys.rows["waiting"][:, None]
     return state._replace(streams=streams)
 
