@@ -44,7 +44,8 @@ def test_columns_give_what_records_give():
     columns = results.intervals()
     assert columns["upper_0.9"].tolist() == [each.bands[1].upper for each in intervals]
     assert columns["basis"].tolist() == [each.basis for each in intervals]
-    assert len(results.pairs) == by_column.tallies()[0].labels
+    # Labels that may still be corrected are tallied, but are not yet pairs.
+    assert 0 < len(results.pairs) == len(expected.pairs) <= by_column.tallies()[0].labels
 
 
 def test_columns_of_unequal_length_are_refused():

@@ -1,7 +1,7 @@
 """Labels as they really come: by moment, corrected, very late, and with wrong times."""
 
 import math
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pytest
@@ -84,8 +84,19 @@ def test_tallies_are_those_of_the_final_values(method, wrong):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_one_actual_is_one_piece_of_evidence_however_many_horizons_it_answers(seed):
-    records = panel(300, horizons=28, seed=seed)[0]
-    assert set(fired(Monitor().process(records))) <= {"over_coverage"}
+    records, actuals = panel(300, horizons=28, seed=seed)
+    assert fired(Monitor(method="split").process(records)) == []
+    outputs = Monitor().process(records)
+    alerts = [each for each in of_kind(Alert, outputs) if each.state == "firing"]
+    assert len(alerts) <= 1
+    for alert in alerts:  # the default method can dip while it learns, and then the alert is true
+        covered = [
+            each.lower <= final_actual(actuals, each) <= each.upper
+            for each in of_kind(IntervalRecord, outputs)
+            if timedelta(0) <= alert.time - each.target_time < timedelta(days=30)
+        ]
+        assert alert.alert == "under_coverage"
+        assert np.mean(covered) < 0.83
     for label in of_kind(Label, records)[1_000:]:
         label.actual = 100 + 3 * (label.actual - 100)
     assert "error_growth" in fired(Monitor().process(records))
