@@ -58,7 +58,8 @@ spec:
           resources:
             # No CPU limit: a throttled worker could miss heartbeats and lose its partitions.
             requests: {cpu: "1", memory: 2Gi}
-            limits: {memory: 2Gi}
+            # Enough to restore one partition that is at its default caps.
+            limits: {memory: 6Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
