@@ -16,6 +16,14 @@ from streamconf.settings import duration_millis
 _PAIRS = {"quantiles": ("low", "high"), "served": ("served_lower", "served_upper")}
 
 
+def column_names(columns: str | Sequence[str] | None) -> tuple[str, ...]:
+    given: Any = () if columns is None else columns
+    names = (given,) if isinstance(given, str | int) else tuple(given)
+    if odd := [name for name in names if not isinstance(name, str)]:
+        raise SettingsError(f"columns are named by text, not by {odd[0]!r:.60}")
+    return names
+
+
 def as_flag(keyword: str) -> str:
     return "--feature" if keyword == "features" else "--" + keyword.replace("_", "-")
 

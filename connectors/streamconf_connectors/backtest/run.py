@@ -16,6 +16,7 @@ from streamconf_connectors.backtest.frames import (
     with_keywords,
 )
 from streamconf_connectors.backtest.result import BacktestResult, open_scratch
+from streamconf_connectors.log_columns import column_names
 from streamconf_connectors.progress import progress_bar
 from streamconf_connectors.replay.outputs import added_columns
 from streamconf_connectors.replay.rows import MOST_STEPS
@@ -76,18 +77,18 @@ def backtest(
         forecasts=frame,
         actuals=None if actuals is None else as_frame(actuals, "actuals"),
         has_actuals=actuals is not None,
-        prediction=_names(prediction),
+        prediction=column_names(prediction),
         actual=actual,
-        key=_names(key),
+        key=column_names(key),
         time=time,
         target_time=target_time,
         id=id,
         label_time=label_time,
         delay=_duration(delay, counts_steps),
         scale=scale,
-        quantiles=_names(quantiles),
-        served=_names(served),
-        features=_names(features),
+        quantiles=column_names(quantiles),
+        served=column_names(served),
+        features=column_names(features),
         time_format="ms" if counts_steps else time_format,
         decimal=decimal,
     )
@@ -99,14 +100,6 @@ def backtest(
             return BacktestResult(frame, added, replayed, database, scratch, resources)
     except (InputError, SettingsError) as error:
         raise type(error)(with_keywords(str(error))) from None
-
-
-def _names(columns: str | Sequence[str] | None) -> tuple[str, ...]:
-    given: Any = () if columns is None else columns
-    names = (given,) if isinstance(given, str | int) else tuple(given)
-    if odd := [name for name in names if not isinstance(name, str)]:
-        raise SettingsError(f"columns are named by text, not by {odd[0]!r:.60}")
-    return names
 
 
 def _counts_steps(frame: Frame, time: str) -> bool:

@@ -11,7 +11,7 @@ from streamconf.errors import SettingsError
 from streamconf.monitor import MonitorSettings
 from streamconf.settings import load_settings, require_range
 from streamconf.times import NO_TIME
-from streamconf_connectors.log_columns import LogColumns
+from streamconf_connectors.log_columns import LogColumns, column_names
 from streamconf_connectors.spark.events import ORDER, event_rows
 from streamconf_connectors.spark.results import result_schema
 from streamconf_connectors.spark.shard import STATE_SCHEMA, ShardRunner
@@ -55,16 +55,16 @@ def monitor(
     log = LogColumns(
         id=id,
         time=time,
-        prediction=_names(prediction),
+        prediction=column_names(prediction),
         actual=actual,
-        key=_names(key),
+        key=column_names(key),
         target_time=target_time,
         label_time=label_time,
         delay=delay,
         scale=scale,
-        quantiles=_names(quantiles or ()),
-        served=_names(served or ()),
-        features=_names(() if features is None else features),
+        quantiles=column_names(quantiles or ()),
+        served=column_names(served or ()),
+        features=column_names(features),
         has_actuals=labels is not None,
     )
     if not (id or target_time):
@@ -90,7 +90,3 @@ def monitor(
     return rows.withColumns(
         {name: sql.timestamp_millis(sql.nullif(name, sql.lit(NO_TIME))) for name in times}
     )
-
-
-def _names(columns: str | Sequence[str]) -> tuple[str, ...]:
-    return (columns,) if isinstance(columns, str) else tuple(columns)
